@@ -1,0 +1,3 @@
+from sealift_runtime.cli import main
+
+main()

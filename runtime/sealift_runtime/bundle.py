@@ -1,0 +1,244 @@
+"""Read a bundle. Nothing is parsed beyond its envelope, or inflated, until it has been authenticated."""
+
+import hashlib
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from sealift_runtime.console import Progress
+from sealift_runtime.errors import DamagedError, MalformedError
+from sealift_runtime.format import container, documents, envelope, segments, table, tar
+from sealift_runtime.format.segments import Segment
+from sealift_runtime.source import Source
+from sealift_runtime.trust import Trust
+from sealift_runtime.workers import run_jobs
+
+Sink = Callable[[tar.Span, memoryview], None]
+
+
+class _Located(NamedTuple):
+    segment: Segment
+    offset: int  # in the file
+    position: int  # in the content of all segments
+
+
+class Bundle:
+    """A bundle whose documents and file table have been read. Follow with `verify` or `unpack`, once.
+
+    `trust` is None only where a bundle is described without being accepted; `signers` is then empty.
+    """
+
+    def __init__(self, source: Source, trust: Trust | None) -> None:
+        self._source = source
+        self._offset = len(container.GZIP_HEADER)
+        self._head_runs: list[bytes] = []
+        self._crcs: dict[int, int] = {}  # by offset
+        if source.read(self._offset, 0) != container.GZIP_HEADER:
+            raise DamagedError(f"{source.name} is damaged or is not a sealift bundle: its gzip header differs")
+
+        self.envelope = self._read_envelope(table.RELEASE_PATH, documents.RELEASE_TYPE)
+        self.signers = trust.signers(self.envelope, f"the release in {source.name}") if trust else []
+        self.release = documents.Release.decode(self.envelope.payload)
+        self.release_id = documents.release_id(self.envelope.payload)
+
+        self.packing_envelope = self._read_envelope(table.PACKING_PATH, documents.PACKING_TYPE)
+        if trust:
+            trust.signers(self.packing_envelope, f"the packing of {source.name}")
+        self.packing = documents.Packing.decode(self.packing_envelope.payload)
+        if self.packing.release_id != self.release_id:
+            raise DamagedError(f"{source.name} joins the release of one bundle to the packing of another")
+
+        self._segments = self._read_segment_list()
+        self._content_length = sum(located.segment.length for located in self._segments)
+        self.length = self._offset + container.TRAILER_LENGTH
+        source.expect_length(self.length)
+
+        self.entries: list[table.Entry] = []
+        self.table = self._read_table()
+        self.entries = table.decode(self.table)
+        self._check_lengths()
+
+    def verify(self) -> None:
+        """Prove that every byte of the file is the one that was signed."""
+        with Progress("verifying", self.length) as progress:
+
+            def work(located: _Located, buffer: memoryview) -> None:
+                self._authenticate(located, buffer)
+                progress.advance(located.segment.stored_length)
+
+            run_jobs(self._body, work)
+        self._read_trailer()
+
+    def unpack(self, sink: Sink | None = None, label: str = "verifying") -> None:
+        """Verify, and hold the content against the release too. Each proven chunk goes to `sink`."""
+        with Progress(label, self.length) as progress:
+
+            def work(job: tuple[_Located, list[tar.Piece]], buffer: memoryview) -> None:
+                located, pieces = job
+                self._match(pieces, self._content(located, buffer), located.segment, sink)
+                progress.advance(located.segment.stored_length)
+
+            run_jobs(self._pieces_by_segment(), work)
+        crc = container.combine_crcs((self._crcs[s.offset], s.segment.length) for s in self._segments)
+        if f"{crc:08x}" != self.packing.crc32:
+            raise MalformedError(f"the packing gives the CRC {self.packing.crc32}, but the content has {crc:08x}")
+        self._read_trailer()
+        config = self.release.config
+        if config and not any(entry.path == config.path and entry.type == "file" for entry in self.entries):
+            raise MalformedError(f"the release names the config {config.path}, but has no such file")
+
+    # The head
+
+    def _read_literal(self, content: memoryview, offset: int) -> bool:
+        expected = segments.frames(len(content))
+        found = bytearray(len(expected))
+        self._source.read_into(segments.interleave(memoryview(found), content), offset)
+        return found == expected
+
+    def _read_run(self, length: int, path: str) -> bytes:
+        run = bytearray(length)
+        if not self._read_literal(memoryview(run), self._offset):
+            raise self._damaged(f"the framing of {path} is wrong")
+        self._offset += segments.framed_length(length)
+        self._head_runs.append(bytes(run))
+        return self._head_runs[-1]
+
+    def _read_document(self, path: str, most: int) -> bytes:
+        header = self._read_run(tar.BLOCK, path)
+        size = int(header[124:135], 8) if re.fullmatch(rb"[0-7]{11}", header[124:135]) else 0
+        if size > most or header != tar.document_header(path, size):
+            raise self._damaged(f"expected the tar header of {path}, of at most {most} bytes")
+        run = self._read_run(size + len(tar.padding(size)), path)
+        if run[size:] != tar.padding(size):
+            raise self._damaged(f"the padding after {path} is not zero")
+        return run[:size]
+
+    def _read_envelope(self, path: str, payload_type: str) -> envelope.Envelope:
+        slot = self._read_document(path, envelope.MAX_SLOT)
+        return envelope.from_slot(slot, payload_type, f"{path} in {self._source.name}")
+
+    def _read_segment_list(self) -> list[_Located]:
+        length = self.packing.segment_count * segments.LINE_LENGTH
+        listing = self._read_document(table.SEGMENTS_PATH, length)
+        if len(listing) != length or hashlib.sha256(listing).hexdigest() != self.packing.segments_sha256:
+            raise self._damaged(f"{table.SEGMENTS_PATH} does not match its signed digest")
+        found, position = [], 0
+        for segment in segments.decode_list(listing):
+            found.append(_Located(segment, self._offset, position))
+            self._offset += segment.stored_length
+            position += segment.length
+        return found
+
+    # The file table
+
+    def _read_table(self) -> bytearray:
+        length = self.release.table_length
+        self._body_start = tar.member_length(length)
+        own = list(itertools.takewhile(lambda located: located.position < self._body_start, self._segments))
+        self._body = self._segments[len(own) :]
+        if sum(located.segment.length for located in own) != self._body_start:
+            raise MalformedError(f"a file table of {length} bytes does not fill the first segments exactly")
+        content = bytearray()
+        buffer = memoryview(bytearray(max(located.segment.length for located in own)))
+        for located in own:
+            content += self._content(located, buffer)
+        header, padding = content[: tar.BLOCK], content[tar.BLOCK + length :]
+        del content[tar.BLOCK + length :], content[: tar.BLOCK]
+        if (
+            header != tar.document_header(table.TABLE_PATH, length)
+            or padding != tar.padding(length)
+            or hashlib.sha256(content).hexdigest() != self.release.table_sha256
+        ):
+            raise MalformedError(f"{table.TABLE_PATH} is not the file table that the release names")
+        return content
+
+    def _check_lengths(self) -> None:
+        claimed = sum(entry.size for entry in self.entries)
+        if claimed > self._content_length:
+            raise MalformedError(f"the files add up to {claimed} bytes; the segments hold {self._content_length}")
+
+    # The segments
+
+    def _authenticate(self, located: _Located, buffer: memoryview) -> memoryview:
+        """A segment's signed bytes: the content if it is literal, the deflate stream if not."""
+        segment = located.segment
+        framed = True
+        if segment.codec == "literal":
+            data = buffer[: segment.length]
+            framed = self._read_literal(data, located.offset)
+        else:
+            data = buffer[: segment.stored_length]
+            if len(data) < segment.stored_length:
+                data = memoryview(bytearray(segment.stored_length))
+            self._source.read_into([data], located.offset)
+        if not framed or hashlib.sha256(data).hexdigest() != segment.sha256:
+            end = located.offset + segment.stored_length
+            raise self._damaged(
+                f"bytes {located.offset} to {end} do not match their signed digest",
+                (f"they hold {path}" for path in self._paths_in(located)),
+            )
+        return data
+
+    def _content(self, located: _Located, buffer: memoryview) -> memoryview:
+        from isal import isal_zlib
+
+        content = self._authenticate(located, buffer)
+        if located.segment.codec == "deflate":
+            content = memoryview(segments.inflate(content, located.segment.length))
+        self._crcs[located.offset] = isal_zlib.crc32(content)
+        return content
+
+    def _pieces_by_segment(self) -> Iterator[tuple[_Located, list[tar.Piece]]]:
+        stream = tar.pieces(self.entries)
+        for located in self._body:
+            pieces, room = [], located.segment.length
+            for piece in stream:
+                pieces.append(piece)
+                room -= len(piece) if isinstance(piece, bytes) else piece.length
+                if room <= 0:
+                    break
+            if room:
+                raise MalformedError(f"the segment at byte {located.offset} does not line up with the file table")
+            yield located, pieces
+        if next(stream, None):
+            raise MalformedError("the segments end before the file table does")
+
+    @staticmethod
+    def _match(pieces: list[tar.Piece], content: memoryview, segment: Segment, sink: Sink | None) -> None:
+        # A chunk that is a literal segment by itself has just been hashed.
+        proven = segment.sha256 if segment.codec == "literal" and len(pieces) == 1 else None
+        start = 0
+        for piece in pieces:
+            if isinstance(piece, bytes):
+                end = start + len(piece)
+                if content[start:end].tobytes() != piece:
+                    name = piece[-tar.BLOCK :][:100].rstrip(b"\0").decode(errors="replace") or "padding"
+                    raise MalformedError(f"the tar stream differs from the file table at {name}")
+            else:
+                end = start + piece.length
+                chunk = content[start:end]
+                if (proven or hashlib.sha256(chunk).hexdigest()) != piece.sha256:
+                    raise MalformedError(f"{piece.entry.path} is not the file that the release names")
+                if sink:
+                    sink(piece, chunk)
+            start = end
+
+    def _read_trailer(self) -> None:
+        expected = container.trailer(self._head_runs, int(self.packing.crc32, 16), self._content_length)
+        if self._source.read(len(expected), self._offset) != expected:
+            raise self._damaged("the gzip trailer does not match the content")
+        self._source.expect_end(self.length)
+
+    def _paths_in(self, located: _Located) -> Iterator[str]:
+        if located.position < self._body_start:
+            yield table.TABLE_PATH
+        start = self._body_start
+        for entry in self.entries:
+            end = start + len(tar.header(entry)) + entry.size + len(tar.padding(entry.size))
+            if start < located.position + located.segment.length and end > located.position:
+                yield entry.path
+            start = end
+
+    def _damaged(self, cause: str, problems: Iterable[str] = ()) -> DamagedError:
+        return DamagedError(f"{self._source.name} is damaged: {cause}", problems)

@@ -1,0 +1,162 @@
+"""Hold an installed release against its signature: every byte, and every name."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from sealift_runtime.console import Progress
+from sealift_runtime.errors import ChangedError, DamagedError
+from sealift_runtime.format import documents, envelope, table
+from sealift_runtime.format.table import Entry
+from sealift_runtime.format.tar import Span
+from sealift_runtime.trust import Trust
+from sealift_runtime.workers import run_jobs
+
+_OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK  # never wait on a pipe that took a file's place
+_NEVER = stat.S_ISUID | stat.S_ISGID | stat.S_IWGRP | stat.S_IWOTH
+_READ = 256 << 10  # small enough to stay in the processor's cache between the read and the hash
+_BATCH = 4 << 20
+_DOCUMENTS = [Entry(table.METADATA, "dir"), Entry(table.RELEASE_PATH, "file"), Entry(table.TABLE_PATH, "file")]
+
+
+class Installed(NamedTuple):
+    folder: Path
+    release_id: str
+    release: documents.Release
+    signers: list[str]
+
+
+def authenticate(folder: Path, trust: Trust) -> Installed:
+    """Check the signature on the release in `folder`, but not its files."""
+    slot = _read(folder, table.RELEASE_PATH, envelope.MAX_SLOT)
+    try:
+        signed = envelope.from_slot(slot, documents.RELEASE_TYPE, table.RELEASE_PATH)
+        signers = trust.signers(signed, table.RELEASE_PATH)
+    except DamagedError as error:
+        raise _changed(folder, [f"changed: {error.message}"]) from error
+    payload = signed.payload
+    return Installed(folder, documents.release_id(payload), documents.Release.decode(payload), signers)
+
+
+def check(installed: Installed) -> list[Entry]:
+    """Raise with every changed, missing and extra file, or return the entries that were proven."""
+    folder, release = installed.folder, installed.release
+    listing = _read(folder, table.TABLE_PATH, release.table_length)
+    if hashlib.sha256(listing).hexdigest() != release.table_sha256:
+        raise _changed(folder, [f"changed: {table.TABLE_PATH}"])
+    entries = table.decode(listing)
+    del listing
+
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        problems, files = _compare_names(os.fsencode(folder), entries)
+        with Progress("checking", sum(entry.size for entry in files)) as progress:
+
+            def work(batch: list[Span], buffer: memoryview) -> None:
+                for span in batch:
+                    if problem := _compare_content(fd, span, buffer):
+                        problems[span.entry.path] = problem
+                progress.advance(sum(span.length for span in batch))
+
+            run_jobs(_batches(files), work)
+    finally:
+        os.close(fd)
+    if release.config and not problems.get(release.config.path, "").startswith(("missing", "unreadable")):
+        problems |= config_problem(folder, release.config)
+    if problems:
+        raise _changed(folder, [problems[path] for path in sorted(problems)])
+    return entries
+
+
+def config_problem(folder: Path, signed: documents.Config) -> dict[str, str]:
+    found = documents.Config.of(signed.path, _read(folder, signed.path, documents.MAX_CONFIG))
+    if found == signed:
+        return {}
+    digests = f"SHA-256 {found.sha256}, signed {signed.sha256}; MD5 {found.md5}, signed {signed.md5}"
+    return {signed.path: f"changed: {signed.path} ({digests})"}
+
+
+def _compare_names(top: bytes, entries: list[Entry]) -> tuple[dict[str, str], list[Entry]]:
+    """Walk the folder without following links. Returns the problems by path, and the files to hash."""
+    expected = {entry.path.encode(): entry for entry in entries + _DOCUMENTS}
+    problems, files, folders = {}, [], [b""]
+    while folders:
+        prefix = folders.pop()
+        with os.scandir(top + b"/" + prefix) as items:
+            for item in items:
+                path = prefix + item.name
+                entry = expected.pop(path, None)
+                if item.is_dir(follow_symlinks=False):
+                    found = "dir"
+                    folders.append(path + b"/")
+                else:
+                    found = "file" if item.is_file(follow_symlinks=False) else "link" if item.is_symlink() else "device"
+                if entry is None:
+                    name = path.decode(errors="backslashreplace")
+                    problems[name] = f"extra: {name}"
+                elif found != entry.type:
+                    problems[entry.path] = f"changed: {entry.path} (a {found} in place of a {entry.type})"
+                elif found == "file":
+                    if entry.path not in table.RESERVED:
+                        files.append(entry)
+                elif found == "link":
+                    if os.readlink(item.path) != entry.target.encode():
+                        problems[entry.path] = f"changed: {entry.path} (should lead to {entry.target})"
+                elif item.stat(follow_symlinks=False).st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+                    problems[entry.path] = f"changed: {entry.path} (others may write to it)"
+    problems.update({entry.path: f"missing: {entry.path}" for entry in expected.values()})
+    return problems, files
+
+
+def _batches(files: list[Entry]) -> Iterator[list[Span]]:
+    batch, weight = [], 0
+    for entry in files:
+        offset = 0
+        for length, sha256 in entry.chunks or ((0, hashlib.sha256().hexdigest()),):
+            batch.append(Span(entry, offset, length, sha256))
+            offset += length
+            weight += length + 4096
+            if weight >= _BATCH:
+                yield batch
+                batch, weight = [], 0
+    yield batch
+
+
+def _compare_content(folder_fd: int, span: Span, buffer: memoryview) -> str | None:
+    entry = span.entry
+    try:
+        fd = os.open(entry.path.encode(), _OPEN, dir_fd=folder_fd)
+        try:
+            status = os.fstat(fd)
+            if status.st_size != entry.size:
+                return f"changed: {entry.path} ({status.st_size} bytes, signed {entry.size})"
+            if status.st_mode & _NEVER or bool(status.st_mode & 0o111) != entry.executable:
+                mode = 555 if entry.executable else 444
+                return f"changed: {entry.path} (mode {stat.S_IMODE(status.st_mode):o}, installed as {mode})"
+            digest = hashlib.sha256()
+            for start in range(0, span.length, _READ):
+                part = buffer[: min(_READ, span.length - start)]
+                digest.update(part[: os.preadv(fd, [part], span.offset + start)])
+        finally:
+            os.close(fd)
+    except OSError as error:
+        return f"unreadable: {entry.path} ({error.strerror})"
+    return None if digest.hexdigest() == span.sha256 else f"changed: {entry.path}"
+
+
+def _read(folder: Path, path: str, most: int) -> bytes:
+    """At most one byte more than `most`, which is enough to fail any digest."""
+    try:
+        with open(os.open(os.fsencode(folder) + b"/" + path.encode(), _OPEN), "rb") as file:
+            return file.read(most + 1) or b""
+    except FileNotFoundError as error:
+        raise _changed(folder, [f"missing: {path}"]) from error
+    except OSError as error:
+        raise _changed(folder, [f"unreadable: {path} ({error.strerror})"]) from error
+
+
+def _changed(folder: Path, problems: list[str]) -> ChangedError:
+    return ChangedError(f"the release in {folder} is not as it was signed", problems)

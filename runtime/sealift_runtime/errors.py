@@ -1,0 +1,58 @@
+"""Every failure a user can meet, named for what went wrong. The class decides the exit code."""
+
+from collections.abc import Iterable
+
+
+class SealiftError(Exception):
+    """What was expected and found, each separate problem, and what to do next."""
+
+    exit_code = 1
+    remedy = ""
+
+    def __init__(self, message: str, problems: Iterable[str] = (), *, remedy: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.problems = list(problems)
+        self.remedy = remedy or self.remedy
+
+    def __str__(self) -> str:
+        return "\n".join([self.message, *self.problems])
+
+
+class UsageError(SealiftError):
+    """A bad command line or recipe."""
+
+    exit_code = 2
+
+
+class UntrustedError(SealiftError):
+    """The signatures do not satisfy this host."""
+
+    exit_code = 3
+
+
+class DamagedError(SealiftError):
+    """The bytes are not the ones that were signed."""
+
+    exit_code = 3
+    remedy = "Copy the bundle from the media again; if it still fails, ask for a new copy."
+
+
+class MalformedError(SealiftError):
+    """The bytes are the signed ones, but they break a rule of the format."""
+
+    exit_code = 3
+    remedy = "sealift never writes such a bundle. Tell the owner of the signing key."
+
+
+class ChangedError(SealiftError):
+    """An installed release no longer matches its signature."""
+
+    exit_code = 3
+    remedy = "Undo the changes, or install the same bundle again to get a clean copy."
+
+
+class UnfitError(SealiftError):
+    """The release cannot run, or cannot be stored, on this host."""
+
+    exit_code = 4

@@ -1,0 +1,105 @@
+"""Where a bundle's bytes come from: a file that threads read at offsets, or a pipe that they take in turn."""
+
+import os
+import stat
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sealift_runtime.errors import DamagedError, UsageError
+
+
+class Source:
+    """A regular file, opened for reading only."""
+
+    def __init__(self, fd: int, name: str) -> None:
+        self._fd = fd
+        self.name = name
+
+    def expect_length(self, length: int) -> None:
+        """Refuse a cut or extended file before reading any of its content."""
+        found = os.fstat(self._fd).st_size
+        if found != length:
+            state = "is cut short" if found < length else "has extra bytes at its end"
+            raise DamagedError(f"{self.name} {state}: expected {length} bytes, found {found}")
+
+    def read(self, length: int, offset: int) -> bytes:
+        data = bytearray(length)
+        self.read_into([memoryview(data)] if length else [], offset)
+        return bytes(data)
+
+    def read_into(self, buffers: list[memoryview], offset: int) -> None:
+        """Fill every buffer, in order, from `offset` on."""
+        while buffers:
+            count = self._read_some(buffers, offset)
+            if not count:
+                raise DamagedError(f"{self.name} is cut short: it ends after {offset} bytes")
+            offset += count
+            filled = 0
+            while filled < len(buffers) and count >= len(buffers[filled]):
+                count -= len(buffers[filled])
+                filled += 1
+            buffers = buffers[filled:]
+            if count:
+                buffers[0] = buffers[0][count:]
+
+    def expect_end(self, offset: int) -> None:
+        if self._read_some([memoryview(bytearray(1))], offset):
+            raise DamagedError(f"{self.name} has extra bytes after its end at {offset}")
+
+    def _read_some(self, buffers: list[memoryview], offset: int) -> int:
+        try:
+            return self._read(buffers[:1024], offset)  # the kernel's limit for one call
+        except OSError as error:
+            raise DamagedError(f"{self.name} cannot be read at byte {offset}: {error.strerror}") from error
+
+    def _read(self, buffers: list[memoryview], offset: int) -> int:
+        return os.preadv(self._fd, buffers, offset)
+
+
+class Stream(Source):
+    """A pipe. Each reader waits until the bytes before its offset have been taken."""
+
+    def __init__(self, fd: int, name: str) -> None:
+        super().__init__(fd, name)
+        self._turn = threading.Condition()
+        self._position = 0
+        self._failure: DamagedError | None = None
+
+    def expect_length(self, length: int) -> None:
+        """A pipe's length shows only at its end."""
+
+    def read_into(self, buffers: list[memoryview], offset: int) -> None:
+        with self._turn:
+            self._turn.wait_for(lambda: self._position == offset or self._failure)
+            if self._failure:
+                raise self._failure
+            try:
+                super().read_into(buffers, offset)
+                self._position += sum(map(len, buffers))
+            except DamagedError as failure:
+                self._failure = failure
+                raise
+            finally:
+                self._turn.notify_all()
+
+    def _read(self, buffers: list[memoryview], offset: int) -> int:
+        return os.readv(self._fd, buffers)
+
+
+@contextmanager
+def open_source(path: str) -> Iterator[Source]:
+    """Open a bundle by path, or standard input for `-`."""
+    try:
+        fd = os.dup(0) if path == "-" else os.open(path, os.O_RDONLY)
+    except FileNotFoundError as error:
+        raise UsageError(f"{path}: no such file", remedy="Give the bundle's path, or - for a pipe.") from error
+    try:
+        name = "standard input" if path == "-" else path
+        mode = os.fstat(fd).st_mode
+        if stat.S_ISDIR(mode) or os.isatty(fd):
+            raise UsageError(f"{name}: expected a bundle, found a {'terminal' if os.isatty(fd) else 'folder'}")
+        seekable = stat.S_ISREG(mode) and os.lseek(fd, 0, os.SEEK_CUR) == 0
+        yield Source(fd, name) if seekable else Stream(fd, name)
+    finally:
+        os.close(fd)

@@ -1,0 +1,49 @@
+"""Threads that share a row of jobs. Hashing, inflating and I/O all release the interpreter lock."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from sealift_runtime.format.segments import MAX_SEGMENT
+
+Job = TypeVar("Job")
+
+MOST_WORKERS = 6  # each holds up to three segments of memory
+
+
+def run_jobs(jobs: Iterable[Job], work: Callable[[Job, memoryview], None]) -> None:
+    """Call `work(job, buffer)` for each job, starting them in order. The first error ends the run.
+
+    A thread reuses one segment-sized buffer, and jobs are drawn only as threads come free, so memory
+    does not depend on how many there are. A job that was drawn is always worked on.
+    """
+    pending = iter(jobs)
+    drawing = threading.Lock()
+    errors: list[BaseException] = []
+
+    def worker() -> None:
+        buffer = memoryview(bytearray(MAX_SEGMENT))
+        try:
+            while not errors:
+                with drawing:
+                    job = next(pending, None)
+                if job is None:
+                    return
+                work(job, buffer)
+        except BaseException as error:
+            errors.append(error)
+
+    count = min(len(os.sched_getaffinity(0)), MOST_WORKERS)
+    threads = [threading.Thread(target=worker, daemon=True) for _ in range(count)]
+    for thread in threads:
+        thread.start()
+    try:
+        for thread in threads:
+            thread.join()
+    except KeyboardInterrupt as interrupt:
+        errors.insert(0, interrupt)
+        for thread in threads:
+            thread.join(timeout=1)  # one may be blocked on a silent pipe
+    if errors:
+        raise errors[0]
