@@ -57,7 +57,7 @@ class Bundle:
         self.entries: list[table.Entry] = []
         self.table = self._read_table()
         self.entries = table.decode(self.table)
-        self._check_lengths()
+        self._check_entries()
 
     def verify(self) -> None:
         """Prove that every byte of the file is the one that was signed."""
@@ -72,11 +72,20 @@ class Bundle:
 
     def unpack(self, sink: Sink | None = None, label: str = "verifying") -> None:
         """Verify, and hold the content against the release too. Each proven chunk goes to `sink`."""
+        config = self.release.config
+        config_chunks: list[tuple[int, bytes]] = []
+
+        def deliver(span: tar.Span, chunk: memoryview) -> None:
+            if config and span.entry.path == config.path:
+                config_chunks.append((span.offset, chunk.tobytes()))
+            if sink:
+                sink(span, chunk)
+
         with Progress(label, self.length) as progress:
 
             def work(job: tuple[_Located, list[tar.Piece]], buffer: memoryview) -> None:
                 located, pieces = job
-                self._match(pieces, self._content(located, buffer), located.segment, sink)
+                self._match(pieces, self._content(located, buffer), located.segment, deliver)
                 progress.advance(located.segment.stored_length)
 
             run_jobs(self._pieces_by_segment(), work)
@@ -84,9 +93,8 @@ class Bundle:
         if f"{crc:08x}" != self.packing.crc32:
             raise MalformedError(f"the packing gives the CRC {self.packing.crc32}, but the content has {crc:08x}")
         self._read_trailer()
-        config = self.release.config
-        if config and not any(entry.path == config.path and entry.type == "file" for entry in self.entries):
-            raise MalformedError(f"the release names the config {config.path}, but has no such file")
+        if config and documents.Config.of(config.path, b"".join(data for _, data in sorted(config_chunks))) != config:
+            raise MalformedError(f"the config {config.path} does not have the digests that the release gives")
 
     # The head
 
@@ -153,7 +161,11 @@ class Bundle:
             raise MalformedError(f"{table.TABLE_PATH} is not the file table that the release names")
         return content
 
-    def _check_lengths(self) -> None:
+    def _check_entries(self) -> None:
+        if config := self.release.config:
+            sizes = [entry.size for entry in self.entries if entry.path == config.path and entry.type == "file"]
+            if not sizes or sizes[0] > documents.MAX_CONFIG:
+                raise MalformedError(f"the config {config.path} is not a file of at most {documents.MAX_CONFIG} bytes")
         claimed = sum(entry.size for entry in self.entries)
         if claimed > self._content_length:
             raise MalformedError(f"the files add up to {claimed} bytes; the segments hold {self._content_length}")
@@ -205,7 +217,7 @@ class Bundle:
             raise MalformedError("the segments end before the file table does")
 
     @staticmethod
-    def _match(pieces: list[tar.Piece], content: memoryview, segment: Segment, sink: Sink | None) -> None:
+    def _match(pieces: list[tar.Piece], content: memoryview, segment: Segment, sink: Sink) -> None:
         # A chunk that is a literal segment by itself has just been hashed.
         proven = segment.sha256 if segment.codec == "literal" and len(pieces) == 1 else None
         start = 0
@@ -220,8 +232,7 @@ class Bundle:
                 chunk = content[start:end]
                 if (proven or hashlib.sha256(chunk).hexdigest()) != piece.sha256:
                     raise MalformedError(f"{piece.entry.path} is not the file that the release names")
-                if sink:
-                    sink(piece, chunk)
+                sink(piece, chunk)
             start = end
 
     def _read_trailer(self) -> None:

@@ -64,14 +64,14 @@ def check(installed: Installed) -> list[Entry]:
             run_jobs(_batches(files), work)
     finally:
         os.close(fd)
-    if release.config and not problems.get(release.config.path, "").startswith(("missing", "unreadable")):
-        problems |= config_problem(folder, release.config)
+    if release.config and any(entry.path == release.config.path for entry in files):
+        problems |= _config_problem(folder, release.config)
     if problems:
         raise _changed(folder, [problems[path] for path in sorted(problems)])
     return entries
 
 
-def config_problem(folder: Path, signed: documents.Config) -> dict[str, str]:
+def _config_problem(folder: Path, signed: documents.Config) -> dict[str, str]:
     found = documents.Config.of(signed.path, _read(folder, signed.path, documents.MAX_CONFIG))
     if found == signed:
         return {}

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from sealift_runtime import disk, host
 from sealift_runtime.bundle import Bundle
-from sealift_runtime.check import Installed, authenticate, check, config_problem
-from sealift_runtime.errors import ChangedError, MalformedError, UnfitError, UntrustedError
+from sealift_runtime.check import Installed, authenticate, check
+from sealift_runtime.errors import ChangedError, UnfitError, UntrustedError
 from sealift_runtime.format import table
 from sealift_runtime.format.tar import Span
 from sealift_runtime.root import Root
@@ -79,8 +79,6 @@ def _stage(bundle: Bundle, staging: Path, destination: Path) -> None:
             _write_release(bundle, fd)
         finally:
             os.close(fd)
-        if bundle.release.config and (problem := config_problem(staging, bundle.release.config)):
-            raise MalformedError("the config does not have the digests that the release gives", problem.values())
         staging.chmod(0o555)
         disk.flush_tree(staging)
         disk.rename(staging, destination)

@@ -10,7 +10,7 @@ from sealift_runtime.errors import MalformedError
 MAX_SEGMENT = 4 << 20
 MAX_STORED = MAX_SEGMENT + (1 << 20)
 MAX_SEGMENTS = 1_000_000
-LINE_LENGTH = 88
+LINE_LENGTH = 89
 BLOCK_CONTENT = 0xFFFF
 FRAME = 5  # the header of a stored block
 
@@ -75,7 +75,7 @@ def inflate(stored: memoryview, length: int) -> bytes:
     The proof is a final block of random bytes. It comes back unchanged only if the segment ended between
     blocks, on a byte boundary, and held no final block of its own.
     """
-    from isal import igzip_lib, isal_zlib
+    from isal import isal_zlib
 
     inflater = isal_zlib.decompressobj(wbits=-15)
     nonce = os.urandom(16)
@@ -87,6 +87,6 @@ def inflate(stored: memoryview, length: int) -> bytes:
             echo = inflater.decompress(frame(len(nonce), final=True) + nonce, len(nonce) + 1)
             if echo == nonce and inflater.eof:
                 return content
-    except igzip_lib.IsalError as error:
+    except isal_zlib.error as error:  # type: ignore[misc]
         raise MalformedError(f"a segment is not valid deflate data: {error}") from error
     raise MalformedError("a segment does not end between two deflate blocks")

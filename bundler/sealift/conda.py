@@ -1,0 +1,153 @@
+"""Interpreters, compilers and programs from conda-forge: solved once, then installed from exact pins."""
+
+import asyncio
+import os
+from pathlib import Path
+
+import rattler
+from pydantic import BaseModel
+from rattler import exceptions
+from rattler.package import BuildString
+
+from sealift.cache import Cache
+from sealift.recipe.targets import STAGING_ARCH
+from sealift_runtime import host
+from sealift_runtime.errors import SealiftError, UsageError
+
+CHANNEL_VARIABLE = "SEALIFT_CONDA_FORGE"  # the URL of a mirror
+SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
+
+
+class Package(BaseModel):
+    name: str
+    version: str
+    build: str
+    subdir: str
+    file_name: str
+    sha256: str
+    noarch_python: bool
+    depends: list[str]  # names only
+    licence: str | None
+
+
+class Request(BaseModel):
+    specs: list[str]
+    arch: str
+    glibc: str
+
+
+class Environment(Request):
+    packages: list[Package]
+
+    def version_of(self, name: str) -> str:
+        return next(package.version for package in self.packages if package.name == name)
+
+
+def for_staging(*specs: str) -> Request:
+    return Request(specs=list(specs), arch=STAGING_ARCH, glibc=host.probe().glibc)
+
+
+def solve(cache: Cache, request: Request) -> Environment:
+    cache.require_network(f"solving {', '.join(request.specs)}")
+    offered = {"__glibc": request.glibc, "__linux": "3.10", "__unix": "0"}
+    try:
+        records = asyncio.run(
+            rattler.solve(
+                [_channel()],
+                request.specs,
+                gateway=rattler.Gateway(cache_dir=cache.area("conda-index"), client=rattler.Client.default_client()),
+                platforms=[rattler.Subdir(SUBDIRS[request.arch]), "noarch"],
+                virtual_packages=[
+                    rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), BuildString("0"))
+                    for name, version in offered.items()
+                ],
+            )
+        )
+    except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
+        wanted = f"{', '.join(request.specs)} for {request.arch} with glibc {request.glibc}"
+        raise UsageError(f"conda-forge cannot supply {wanted}", str(error).splitlines()[:20]) from error
+    except (exceptions.GatewayError, exceptions.FetchRepoDataError) as error:
+        raise _unreachable(error) from error
+    packages = [
+        Package(
+            name=record.name.normalized,
+            version=str(record.version),
+            build=str(record.build),
+            subdir=record.subdir,
+            file_name=record.file_name,
+            sha256=(record.sha256 or b"").hex(),
+            noarch_python=record.noarch.python,
+            depends=[spec.split()[0].partition("[")[0] for spec in record.depends],
+            licence=record.license,
+        )
+        for record in sorted(records, key=lambda record: record.name.normalized)
+    ]
+    return Environment(**request.model_dump(), packages=packages)
+
+
+def link(cache: Cache, environment: Environment, prefix: Path, pretend_prefix: str | None = None) -> None:
+    """Install into `prefix`. Files are hard links into the package cache: replace them, never edit them."""
+    try:
+        asyncio.run(
+            rattler.install(
+                [_record(package) for package in environment.packages],
+                prefix,
+                cache_dir=cache.area("conda-packages"),
+                platform=rattler.Subdir(SUBDIRS[environment.arch]),
+                execute_link_scripts=False,
+                show_progress=False,
+                client=rattler.Client.default_client(),
+                alternative_target_prefix=pretend_prefix,
+            )
+        )
+    except exceptions.InstallerError as error:
+        raise _unreachable(error) from error
+
+
+def tools(cache: Cache, environment: Environment, what: str) -> Path:
+    """A prefix of programs to run on the staging host."""
+    return cache.step(
+        "tools",
+        [cache.root, pins(environment)],  # a prefix knows its own path
+        lambda out, _: link(cache, environment, out),
+        f"installing {what}",
+        fetches=True,
+    )
+
+
+def solve_once(cache: Cache, request: Request) -> Environment:
+    """For tools that shape no release, and so are in no lock."""
+
+    def make(out: Path, _: Path) -> None:
+        (out / "solved.json").write_text(solve(cache, request).model_dump_json())
+
+    solved = cache.step("solved", request.model_dump(), make)
+    return Environment.model_validate_json((solved / "solved.json").read_bytes())
+
+
+def pins(environment: Environment) -> list[str]:
+    return [package.sha256 for package in environment.packages]
+
+
+def _channel() -> rattler.Channel:
+    return rattler.Channel(os.environ.get(CHANNEL_VARIABLE, "conda-forge"))
+
+
+def _record(package: Package) -> rattler.RepoDataRecord:
+    record = rattler.PackageRecord(
+        package.name,
+        package.version,
+        BuildString(package.build),
+        0,
+        package.subdir,
+        noarch="python" if package.noarch_python else None,
+        depends=package.depends,
+        sha256=bytes.fromhex(package.sha256),
+    )
+    base = _channel().base_url.rstrip("/")
+    return rattler.RepoDataRecord(record, package.file_name, f"{base}/{package.subdir}/{package.file_name}", base)
+
+
+def _unreachable(error: Exception) -> SealiftError:
+    remedy = f"Check the network, or set {CHANNEL_VARIABLE} to the URL of a mirror."
+    return SealiftError("cannot fetch from conda-forge", str(error).splitlines()[:10], remedy=remedy)

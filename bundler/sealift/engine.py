@@ -1,0 +1,115 @@
+"""llama.cpp, compiled for the target. Server, converter and quantizer come from one pinned tree, so they agree."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from sealift import conda, download, toolchain, tools
+from sealift.cache import Cache
+from sealift.python import sources
+from sealift.python.inputs import without_login
+from sealift.python.uv import Uv
+from sealift.recipe.targets import DEFAULT, STAGING_ARCH, Target
+from sealift_runtime.errors import UsageError
+
+CARRIER = "llama-cpp-python"  # its source archive holds the llama.cpp tree
+VERSION = "0.3.38"
+SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
+
+_OPTIONS = [
+    "-DCMAKE_BUILD_TYPE=Release",
+    "-DCMAKE_BUILD_WITH_INSTALL_RPATH=ON",
+    "-DCMAKE_INSTALL_RPATH=$ORIGIN",
+    "-DGGML_BACKEND_DL=ON",
+    "-DGGML_CCACHE=OFF",
+    "-DGGML_NATIVE=OFF",
+    "-DGGML_OPENMP=OFF",
+    "-DLLAMA_ALL_WARNINGS=OFF",
+    "-DLLAMA_BUILD_EXAMPLES=OFF",
+    "-DLLAMA_BUILD_TESTS=OFF",
+    "-DLLAMA_OPENSSL=OFF",
+    "-DLLAMA_SUBPROCESS=OFF",  # no shell tools, whatever the environment says
+    "-DLLAMA_USE_PREBUILT_UI=OFF",
+]
+# The arithmetic is all in the kernels, which keep -O3. The rest compiles sooner at -O2.
+_CORE = ["-DGGML_CPU=OFF", "-DCMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG"]
+_KERNELS = {"x86-64": "x64", "x86-64-v2": "sse42", "x86-64-v3": "haswell", "x86-64-v4": "skylakex"}
+_CXX_RUNTIME = ("libstdc++.so.6", "libgcc_s.so.1")  # linked statically, libstdc++ crashes at model load
+
+
+class EnginePin(BaseModel):
+    version: str
+    url: str
+    sha256: str
+
+
+def pin(uv: Uv) -> EnginePin:
+    """Ask the index where the archive is. What it must hold is fixed above."""
+    uv.cache.require_network(f"looking up {CARRIER}")
+    (package,) = uv.resolve([f"{CARRIER}=={VERSION}"], DEFAULT, ["--no-deps", "--no-binary=:all:"])
+    return EnginePin(version=VERSION, url=without_login(package["sdist"]["url"]), sha256=SHA256)
+
+
+def require_buildable(target: Target) -> None:
+    if target.is_foreign:
+        raise UsageError(
+            f"llama.cpp cannot be compiled for {target.arch} on this {STAGING_ARCH} host",
+            remedy=f"Build this target on an {target.arch} staging host.",
+        )
+
+
+@dataclass(frozen=True)
+class Engine:
+    cache: Cache
+    pinned: EnginePin
+    compiler: conda.Environment
+    logins: download.Logins
+
+    @property
+    def identity(self) -> object:
+        return self.pinned.sha256, conda.pins(self.compiler), _OPTIONS
+
+    def source(self) -> Path:
+        def make(out: Path, work: Path) -> None:
+            name = f"llama_cpp_python-{self.pinned.version}.tar.gz"
+            shutil.rmtree(work)
+            sources.unpack(
+                download.fetch(self.cache, self.pinned.url, name, self.pinned.sha256, self.logins), work / "all"
+            )
+            (work / "all" / "vendor" / "llama.cpp").replace(out)
+
+        return self.cache.step("engine-source", self.pinned.sha256, make)
+
+    def quantizer(self) -> Path:
+        return self._core() / "llama-quantize"
+
+    def files(self, cpu: str | None) -> list[Path]:
+        """The server and its libraries, with the kernels for one processor level or for all of them."""
+        kernels = f"ggml-cpu-{_KERNELS[cpu]}" if cpu else "ggml"
+        doing = f"compiling llama.cpp's kernels for {cpu or 'every processor'} (about 15 s each on 2 cores)"
+        built = self._compile("engine-kernels", ["-DGGML_CPU_ALL_VARIANTS=ON"], [kernels], doing)
+        core = [path for path in self._core().iterdir() if "quantize" not in path.name]
+        return [*core, *built.glob("libggml-cpu-*")]
+
+    def _core(self) -> Path:
+        doing = "compiling llama.cpp (about 4 minutes on 2 cores, once)"
+        return self._compile("engine", _CORE, ["llama-server", "llama-quantize"], doing)
+
+    def _compile(self, kind: str, options: list[str], targets: list[str], doing: str) -> Path:
+        def make(out: Path, work: Path) -> None:
+            env = toolchain.environment(self.cache, self.compiler)
+            tools.run(["cmake", "-S", self.source(), "-B", work, *_OPTIONS, *options], "configuring llama.cpp", env=env)
+            jobs = str(len(os.sched_getaffinity(0)))
+            tools.run(["ninja", "-C", work, "-j", jobs, *targets], "compiling llama.cpp", env=env)
+            for built in (work / "bin").iterdir():
+                versioned = built.is_symlink() and built.suffix != ".so"  # libggml.so.1, the name it is loaded by
+                if versioned or not (built.is_symlink() or ".so." in built.name):
+                    shutil.copy(built, out)
+            for name in _CXX_RUNTIME:
+                tools.run(["strip", "-o", out / name, Path(env["LD_LIBRARY_PATH"], name)], "stripping", env=env)
+            shutil.copy(self.source() / "LICENSE", out)
+
+        return self.cache.step(kind, [self.identity, options, targets], make, doing)

@@ -1,0 +1,195 @@
+"""The lock: pylock.toml for Python packages, and sealift.lock for all else that shapes a release."""
+
+import dataclasses
+import shlex
+import tomllib
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import tomli_w
+from packaging.pylock import Pylock, PylockValidationError
+from pydantic import BaseModel
+
+from sealift import conda, engine, toolchain
+from sealift.cache import Cache, digest, file_sha256
+from sealift.models import hub, prepare
+from sealift.python import interpreter, layout, sources
+from sealift.python.inputs import Inputs
+from sealift.python.resolve import Resolver
+from sealift.python.uv import Package, Uv
+from sealift.recipe import targets
+from sealift.recipe.reader import RecipeFile
+from sealift.recipe.schema import Model
+from sealift.recipe.targets import Target
+from sealift_runtime import disk
+from sealift_runtime.console import say
+from sealift_runtime.errors import UsageError
+
+ONLY_TARGET = "*"
+
+
+class Pins(BaseModel):
+    """One target's share of sealift.lock."""
+
+    inputs: dict[str, str] = {}  # a digest of each part of the recipe that the pins follow from
+    projects: dict[str, str] = {}  # and of each project folder's metadata
+    held_back: list[str] = []
+    built: dict[str, sources.SourcePin] = {}
+    llama_cpp: engine.EnginePin | None = None
+    models: dict[str, hub.HubPin] = {}
+    environments: dict[str, conda.Environment] = {}
+
+
+class _LockFile(BaseModel):
+    format: Literal[1] = 1
+    targets: dict[str, Pins] = {}
+
+
+class Locked(NamedTuple):
+    pins: Pins
+    packages: list[Package]
+
+
+class Lock:
+    def __init__(self, source: RecipeFile, target: Target, cache: Cache) -> None:
+        self._source, self._recipe, self._target, self._cache = source, source.recipe, target, cache
+        self.inputs = Inputs.read(source)
+        self.path = source.folder / "sealift.lock"
+        is_only = [own.name for own in targets.of_recipe(source)] == [target.name]
+        # The only target's pins go by no name, so that changing that target makes them stale.
+        self._key = ONLY_TARGET if is_only else target.name
+        self.pylock = source.folder / ("pylock.toml" if is_only else f"pylock.{target.name.replace('.', '_')}.toml")
+
+    def uv(self) -> Uv:
+        return Uv(self._cache, self._source.folder, self.inputs.uv_variables(), self.inputs.section.no_index)
+
+    def current(self) -> Locked:
+        """The lock as it stands, made first if there is none. A stale one is an error."""
+        pins = self._read().targets.get(self._key)
+        if pins is None:
+            return self.update(upgrade=False)
+        changes = [f"{part} has changed" for part, now in self._fingerprints().items() if pins.inputs.get(part) != now]
+        changes += [f"{path} has changed" for path, was in pins.projects.items() if self._project_digest(path) != was]
+        if self._recipe.has_python and not self.pylock.exists():
+            changes.append(f"{self.pylock.name} is missing")
+        if changes:
+            raise UsageError(f"{self.path} is stale", changes, remedy=f"Run `{self._command()}`.")
+        return Locked(pins, self._read_packages())
+
+    def update(self, *, upgrade: bool) -> Locked:
+        """Pin what has changed and keep the other pins, or with `upgrade` take the newest of everything."""
+        say(f"locking {self._recipe.name} for {self._target.arch}, glibc {self._target.glibc}")
+        try:
+            old, kept = self._read().targets.get(self._key, Pins()), self._read_packages()
+        except UsageError:
+            if not upgrade:
+                raise
+        if upgrade:
+            old, kept = Pins(), []
+        recipe, pins, packages = self._recipe, Pins(inputs=self._fingerprints()), []
+
+        def solve(role: str, request: conda.Request) -> conda.Environment:
+            before = old.environments.get(role)
+            same = before and conda.Request(**before.model_dump()) == request
+            pins.environments[role] = before if before and same else conda.solve(self._cache, request)
+            return pins.environments[role]
+
+        if recipe.has_python or recipe.conda:
+            shipped = solve("env", interpreter.request(self._target, python=recipe.has_python, programs=recipe.conda))
+            if any(package.name == "python" for package in shipped.packages):
+                solve("staging-python", interpreter.staging_request(shipped))
+        if recipe.has_python:
+            packages = self._resolve(pins, kept)
+        for model in recipe.models:
+            if model.source.startswith("hf:"):
+                pins.models[model.source] = old.models.get(model.source) or hub.pin(self._cache, model.source)
+        converts = any(self._is_converted(model) for model in recipe.models)
+        if converts:
+            solve("converter", prepare.converter_request())
+        if recipe.engine or converts or any(model.quantize for model in recipe.models):
+            engine.require_buildable(self._target)
+            pins.llama_cpp = old.llama_cpp or engine.pin(dataclasses.replace(self.uv(), no_index=False))
+        if pins.llama_cpp or any(pin.native for pin in pins.built.values()):
+            solve("compiler", toolchain.request(self._target))
+
+        self._write(pins, packages)
+        return Locked(pins, packages)
+
+    def _resolve(self, pins: Pins, kept: list[Package]) -> list[Package]:
+        target = dataclasses.replace(self._target, python=pins.environments["env"].version_of("python"))
+        resolver = Resolver(self.uv(), self.inputs, target)
+        resolved = resolver.resolve(kept) if self.inputs.lines else []
+        packages = [resolver.pin(package) for package in resolved]
+        pins.held_back = resolver.held_back(resolved, bool(kept)) if resolved else []
+        if unbuilt := [package for package in packages if not sources.is_wheel(package)]:
+            builder, dependents = (sources.Sources(self._cache, self.inputs, self.uv, target), resolver.dependents())
+            pins.built = {p["name"]: builder.pin(p, dependents.get(p["name"], ["the recipe"])) for p in unbuilt}
+        folders = [package["directory"]["path"] for package in packages if "directory" in package]
+        pins.projects = {folder: self._project_digest(folder) for folder in folders}
+        return packages
+
+    def _is_converted(self, model: Model) -> bool:
+        is_hub = model.source.startswith("hf:")
+        is_gguf = (
+            model.source.partition("@")[0].endswith(".gguf") if is_hub else self._source.locate(model.source).is_file()
+        )
+        return not is_gguf and bool(self._recipe.engine or model.quantize)
+
+    def _fingerprints(self) -> dict[str, str]:
+        recipe, target = self._recipe, self._target
+        models = [
+            (m.source * m.source.startswith("hf:"), self._is_converted(m), bool(m.quantize)) for m in recipe.models
+        ]
+        return {
+            "the target": digest([target.arch, target.glibc, target.python]),
+            "the staging host's architecture": digest(targets.STAGING_ARCH),
+            "python": digest([recipe.has_python, self.inputs.fingerprint()]),
+            "conda": digest(recipe.conda),
+            "models": digest(sorted(models)),
+            "engine": digest(recipe.engine),
+        }
+
+    def _project_digest(self, folder: str) -> str:
+        files = [self._source.folder / folder / name for name in sources.PROJECT_FILES]
+        return digest([file_sha256(path) if path.exists() else None for path in files])
+
+    def _command(self) -> str:
+        extra = ["--target", self._target.name] if self._key != ONLY_TARGET else []
+        return shlex.join(["sealift", "lock", str(self._source.path), *extra])
+
+    def _read(self) -> _LockFile:
+        try:
+            return (
+                _LockFile.model_validate_json(self.path.read_text("utf-8-sig")) if self.path.exists() else _LockFile()
+            )
+        except ValueError as error:
+            raise self._unreadable(self.path, error) from error
+
+    def _read_packages(self) -> list[Package]:
+        if not (self._recipe.has_python and self.pylock.exists()):
+            return []
+        try:
+            document = tomllib.loads(self.pylock.read_text("utf-8-sig"))
+            Pylock.from_dict(document)
+        except (ValueError, PylockValidationError) as error:
+            raise self._unreadable(self.pylock, error) from error
+        if document["created-by"] != "sealift":
+            raise self._unreadable(self.pylock, f"{document['created-by']} wrote it, so it is not for this target")
+        return list(document["packages"])
+
+    def _unreadable(self, path: Path, cause: object) -> UsageError:
+        remedy = f"Restore it, or replace it with `{self._command()} --upgrade`."
+        return UsageError(f"{path} is not a lock that this version can use", str(cause).splitlines()[:3], remedy=remedy)
+
+    def _write(self, pins: Pins, packages: list[Package]) -> None:
+        if self._recipe.has_python:
+            python = f"=={layout.minor(pins.environments['env'].version_of('python'))}.*"
+            document = {"lock-version": "1.0", "created-by": "sealift", "requires-python": python, "packages": packages}
+            disk.write_file(self.pylock, tomli_w.dumps(document).encode())
+        with disk.locked(self._cache.area("locks") / digest(self.path), f"another writer of {self.path}"):
+            try:
+                whole = self._read()
+            except UsageError:  # only under --upgrade
+                whole = _LockFile()
+            whole.targets = dict(sorted((whole.targets | {self._key: pins}).items()))
+            disk.write_file(self.path, whole.model_dump_json(indent=1).encode() + b"\n")

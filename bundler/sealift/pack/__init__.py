@@ -1,0 +1,1 @@
+"""From files on the staging host to one signed tar.gz."""

@@ -1,0 +1,38 @@
+"""Recognise private keys and index passwords by content, whatever their files are called."""
+
+import re
+from collections.abc import Iterable
+
+OVERLAP = 1024  # how far past a chunk to look, for a key that straddles two
+
+# A marker alone is common in source code; a key has a body. It may be indented, or inside a JSON string.
+_BODY = re.compile(
+    rb"(?: BLOCK)?-----(?:\s|\\[nr]|[\"'+,#>]|[\w-]+: [^\n\\]*)*+[A-Za-z0-9+/]{40}"  # PEM, OpenSSH, PGP
+)
+_OTHER = re.compile(rb"PuTTY-User-Key-File-\d: |AGE-SECRET-KEY-1[0-9A-Z]{58}")
+_SEQUENCE = rb"\x30(?:[\x00-\x7f]|\x81.|\x82..)"
+_DER = re.compile(
+    _SEQUENCE
+    + rb"(?:\x02\x01[\x00\x01]\x30.\x06"  # PKCS #8
+    + rb"|\x02\x01\x00\x02[\x81\x82]"  # PKCS #1
+    + rb"|\x02\x01\x01\x04[\x20\x30\x42]"  # SEC 1
+    + rb"|" + _SEQUENCE + rb"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x05\x0d"  # encrypted PKCS #8
+    + rb"|\x02\x01\x03" + _SEQUENCE + rb"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x07\x01)",  # PKCS #12
+    re.DOTALL,
+)  # fmt: skip
+_KEY_FILE = 16 << 10
+
+
+def find(data: bytes, passwords: Iterable[bytes], *, at_start: bool) -> str | None:
+    """What kind of secret these bytes hold, if any."""
+    if at_start and len(data) <= _KEY_FILE:
+        if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+            data = data.replace(b"\0", b"")
+        if _DER.match(data) or ((b"-KEY-1" in data or data.startswith(b"PuTTY")) and _OTHER.search(data)):
+            return "a private key"
+    position = data.find(b"PRIVATE KEY")
+    while position >= 0:
+        if b"-----BEGIN " in data[max(position - 32, 0) : position] and _BODY.match(data, position + 11):
+            return "a private key"
+        position = data.find(b"PRIVATE KEY", position + 1)
+    return "the password of a package index" if any(password in data for password in passwords) else None

@@ -1,0 +1,33 @@
+"""sealift's own packages, taken from this installation's files and never from an index."""
+
+import importlib.metadata
+import importlib.util
+import shutil
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from sealift.cache import file_sha256
+
+
+def agent_requirements() -> list[str]:
+    declared = map(Requirement, importlib.metadata.requires("sealift") or [])
+    return sorted(f"{r.name}{r.specifier}" for r in declared if r.marker and r.marker.evaluate({"extra": "agent"}))
+
+
+def source_digests(package: str) -> dict[str, str]:
+    folder = _folder(package)
+    files = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    return {str(path.relative_to(folder)): file_sha256(path) for path in files}
+
+
+def copy_source(package: str, into: Path) -> None:
+    for name in source_digests(package):
+        (into / package / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(_folder(package) / name, into / package / name)
+
+
+def _folder(package: str) -> Path:
+    spec = importlib.util.find_spec(package)
+    assert spec and spec.origin, f"{package} is part of the sealift distribution"
+    return Path(spec.origin).parent

@@ -1,0 +1,85 @@
+"""Calls to uv, which resolves for a platform other than the one it runs on."""
+
+import os
+import re
+import sys
+import tempfile
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+import uv
+
+from sealift import tools
+from sealift.cache import Cache
+from sealift.recipe.targets import Target
+
+Package = dict[str, Any]  # one [[packages]] table of a pylock.toml
+
+GLIBCS = ["2.17", "2.28", *(f"2.{minor}" for minor in range(31, 41))]  # the ones uv has a name for
+
+# The staging host's compiler and interpreter settings must not reach a build for another host.
+_HOST_SETTINGS = re.compile(r"C(C|XX|PP|PATH)|\w*FLAGS|LD\w*|LIBRARY_PATH|CMAKE_\w+|PYTHON\w*|VIRTUAL_ENV|CONDA_\w+")
+
+
+def platform(target: Target) -> str:
+    return f"{target.arch}-manylinux_{target.newest_within(GLIBCS).replace('.', '_')}"
+
+
+@dataclass(frozen=True)
+class Uv:
+    cache: Cache
+    folder: Path
+    variables: Mapping[str, str] = field(default_factory=dict)
+    no_index: bool = False
+
+    def run(self, arguments: Sequence[str | Path], doing: str, env: Mapping[str, str] | None = None) -> None:
+        inherited = {name: value for name, value in os.environ.items() if not _HOST_SETTINGS.fullmatch(name)}
+        options: list[str | Path] = ["--cache-dir", self.cache.area("uv"), "--no-python-downloads", "--color=never"]
+        options += ["--no-index"] * self.no_index + ["--offline"] * self.cache.offline
+        variables = {**inherited, **self.variables, **(env or {})}
+        tools.run([uv.find_uv_bin(), *arguments, *options], doing, env=variables, cwd=self.folder)
+
+    def resolve(
+        self, lines: Iterable[str], target: Target, options: Sequence[str] = (), prefer: Sequence[Package] = ()
+    ) -> list[Package]:
+        """The packages, with local paths made absolute. Versions in `prefer` are kept where they still fit."""
+        with tempfile.TemporaryDirectory() as scratch:
+            output = Path(scratch, "pylock.toml")
+            if prefer:
+                pins = [{"name": p["name"], "version": p["version"]} for p in prefer if "version" in p]
+                output.write_text(tomli_w.dumps({"lock-version": "1.0", "created-by": "sealift", "packages": pins}))
+            self._compile(lines, target, options, output)
+            packages: list[Package] = tomllib.loads(output.read_text()).get("packages", [])
+        for package in packages:
+            for place in (*package.get("wheels", []), *(package.get(k, {}) for k in ("sdist", "archive", "directory"))):
+                if "path" in place:
+                    place["path"] = os.path.normpath(os.path.join(scratch, place["path"]))
+        return packages
+
+    def dependents(self, lines: Iterable[str], target: Target, options: Sequence[str]) -> dict[str, list[str]]:
+        """Who asks for each package."""
+        with tempfile.TemporaryDirectory() as scratch:
+            output = Path(scratch, "resolved.txt")
+            self._compile(lines, target, [*options, "--annotation-style=line", "--no-header"], output)
+            rows = re.findall(r"(?m)^([\w.-]+).*# via (.*)", output.read_text())
+        return {
+            name: sorted({"the recipe" if via.startswith("-") else via for via in vias.split(", ")})
+            for name, vias in rows
+        }
+
+    def _compile(self, lines: Iterable[str], target: Target, options: Sequence[str], output: Path) -> None:
+        wanted, excluded = output.with_name("recipe.in"), output.with_name("excluded.in")
+        wanted.write_text("\n".join(lines))
+        excluded.write_text("sealift")  # a package of that name on an index would be a stranger's
+        self.run(
+            [
+                *("pip", "compile", wanted, "--excludes", excluded, "--output-file", output, "--quiet"),
+                *("--python", sys.executable, "--python-version", target.python),
+                *("--python-platform", platform(target), *options),
+            ],
+            f"resolving Python packages for {target.arch}, glibc {target.glibc}, Python {target.python}",
+        )

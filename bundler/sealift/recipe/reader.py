@@ -1,0 +1,191 @@
+"""Read a recipe, and report all that is wrong with it at once, by file and line."""
+
+import difflib
+import typing
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from sealift.recipe.schema import Recipe, Unquoted
+from sealift_runtime.errors import UsageError
+
+MAX_BYTES = 1 << 20
+MAX_VALUES = 100_000  # counted after aliases are expanded
+MAX_DEPTH = 32
+
+Location = tuple[str | int, ...]
+Problem = tuple[Location, str]
+
+_EXPECTED = {
+    "list_type": "a list, such as [a, b]",
+    "model_type": "keys and values",
+    "dict_type": "keys and values",
+    "string_type": "text",
+    "bool_parsing": "true or false",
+    "int_parsing": "a whole number",
+}
+
+
+@dataclass(frozen=True)
+class RecipeFile:
+    path: Path
+    recipe: Recipe
+    lines: dict[Location, int]
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent.absolute()
+
+    def locate(self, path: str) -> Path:
+        return self.folder / Path(path).expanduser()
+
+    def error(self, problems: Iterable[Problem], remedy: str = "") -> UsageError:
+        return _error(self.path, self.lines, problems, remedy)
+
+
+def read(path: Path) -> RecipeFile:
+    if path.is_dir():
+        path /= "recipe.yaml"
+    lines: dict[Location, int] = {}
+    data = _parse(path, lines)
+    try:
+        source = RecipeFile(path, Recipe.model_validate(data), lines)
+    except ValidationError as error:
+        raise _error(path, lines, map(_explain, error.errors())) from error
+    if problems := list(_contradictions(source)):
+        raise source.error(problems)
+    return source
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """The closest choice as a question, or all of them when none is close."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    if close := difflib.get_close_matches(word.lower(), by_lower, n=1):
+        return f"did you mean `{by_lower[close[0]]}`?"
+    return f"expected one of {', '.join(by_lower.values())}"
+
+
+def _parse(path: Path, lines: dict[Location, int]) -> Any:
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_BYTES + 1)
+        if len(text) > MAX_BYTES:
+            raise UsageError(f"{path} is over {MAX_BYTES} bytes, the limit for a recipe")
+        loader = yaml.SafeLoader(text)
+        node = loader.get_single_node()
+        return _convert(loader, node, (), lines) if node else {}
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}", remedy="`sealift init` writes a starter recipe.") from error
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        opened = f" ({error.context}, line {error.context_mark.line + 1})" if error.context_mark else ""
+        remedy = "Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        raise UsageError(f"{path}:{line}: {error.problem}{opened}", remedy=remedy) from error
+    except yaml.YAMLError as error:
+        message = f"{path} is not UTF-8 text: {str(error).splitlines()[0]}"
+        raise UsageError(message, remedy="Save it as UTF-8.") from error
+    except RecursionError as error:
+        raise UsageError(f"{path} is nested deeper than {MAX_DEPTH} levels") from error
+
+
+def _convert(loader: yaml.SafeLoader, node: yaml.Node, at: Location, lines: dict[Location, int]) -> Any:
+    """Plain data in which every scalar is still text. Records the line of each value."""
+    lines.setdefault(at, node.start_mark.line + 1)
+    if len(lines) > MAX_VALUES or len(at) > MAX_DEPTH:
+        raise _bad_yaml(f"a recipe holds at most {MAX_VALUES} values, {MAX_DEPTH} levels deep", node)
+    if isinstance(node, yaml.SequenceNode):
+        return [_convert(loader, item, (*at, index), lines) for index, item in enumerate(node.value)]
+    if isinstance(node, yaml.MappingNode):
+        mapping: dict[str, Any] = {}
+        inherited: dict[str, Any] = {}
+        for key, item in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise _bad_yaml("expected a plain key; quote text that starts with { or [", key)
+            here = (*at, key.value)
+            if here in lines:
+                raise _bad_yaml(f"`{key.value}` is given twice, here and on line {lines[here]}", key)
+            lines[here] = key.start_mark.line + 1
+            value = _convert(loader, item, here, lines)
+            if key.tag.endswith(":merge") and isinstance(value, dict):
+                inherited = value
+            elif value is not None or "json" in at:
+                mapping[key.value] = value
+            elif here == ("python",):
+                mapping[key.value] = {}
+        return inherited | mapping
+    kind = node.tag.rpartition(":")[2]
+    if kind == "null":
+        return None
+    text = Unquoted(node.value)
+    text.value = loader.construct_object(node) if kind in ("bool", "int", "float") else node.value
+    return text
+
+
+def _bad_yaml(problem: str, node: yaml.Node) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+
+
+def _explain(error: ErrorDetails) -> Problem:
+    at, kind, found = error["loc"], error["type"], error["input"]
+    if kind == "extra_forbidden":
+        return at, f"unknown key; {nearest(str(at[-1]), _keys_at(at[:-1]))}"
+    if kind == "missing":
+        return at, "this key is required"
+    if kind == "literal_error":
+        choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        return at, f"unknown value {found!r}; {nearest(str(found), choices)}"
+    if kind in _EXPECTED:
+        return at, f"expected {_EXPECTED[kind]}, found {found!r:.60}"
+    return at, error["msg"].removeprefix("Value error, ")
+
+
+def _keys_at(at: Location) -> list[str]:
+    section: type[BaseModel] = Recipe
+    for part in at:
+        if isinstance(part, str):
+            section = next(_sections_in(section.model_fields[part].annotation))
+    return [field.alias or name for name, field in section.model_fields.items()]
+
+
+def _sections_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in typing.get_args(annotation):
+        yield from _sections_in(argument)
+
+
+def _contradictions(source: RecipeFile) -> Iterator[Problem]:
+    recipe = source.recipe
+    if not recipe.start and not recipe.agent:
+        yield ("start",), "this key is required, unless the recipe has `agent: true`"
+    if not recipe.start and recipe.agent and not recipe.config:
+        yield ("agent",), "the agent needs a `config` file"
+    paths: list[tuple[Location, str]] = [(("files", n, "source"), f.source) for n, f in enumerate(recipe.files)]
+    paths += [(("models", n, "source"), m.source) for n, m in enumerate(recipe.models) if m.source[:3] != "hf:"]
+    for at, path in paths:
+        if not path or not source.locate(path).exists():
+            yield at, f"{source.locate(path)} does not exist" if path else "expected a path"
+    if recipe.config is not None and not source.locate(recipe.config).is_file():
+        yield ("config",), f"{source.locate(recipe.config)} is not a file"
+    names = [model.name for model in recipe.models]
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            yield ("models", index, "name"), f"two models are called {name}"
+
+
+def _error(path: Path, lines: dict[Location, int], problems: Iterable[Problem], remedy: str = "") -> UsageError:
+    found = []
+    for at, message in problems:
+        written: Location = ()
+        for part in at:  # a shorthand has no line for the list or key that it stands for
+            if (*written, part) in lines:
+                written = (*written, part)
+        name = ".".join(part for part in at if isinstance(part, str) and part != "[key]") or "recipe"
+        found.append((lines.get(written, 1), f"{name}: {message}"))
+    listed = [f"{path}:{line}: {text}" for line, text in sorted(found)]
+    return UsageError(f"{path} is not a valid recipe", listed, remedy=remedy)

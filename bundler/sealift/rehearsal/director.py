@@ -1,0 +1,76 @@
+"""Decide whether a bundle can be rehearsed here, and run the rehearsal."""
+
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from sealift import frozen, toolchain, tools
+from sealift.audit import baseline
+from sealift.cache import Cache
+from sealift.pack.payload import Payload
+from sealift.recipe.reader import RecipeFile
+from sealift.recipe.targets import Target
+from sealift.rehearsal import plan, system
+from sealift_runtime import disk, host, trust
+from sealift_runtime.console import say
+from sealift_runtime.errors import SealiftError, UnfitError
+from sealift_runtime.format.documents import Needs
+
+# A user namespace gives the right to make the others, so this needs no root.
+UNSHARE = ["unshare", "--user", "--map-root-user", "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
+
+
+class Director:
+    def __init__(self, source: RecipeFile, target: Target, needs: Needs, payload: Payload, cache: Cache) -> None:
+        self._target, self._needs, self._cache = target, needs, cache
+        self._script = plan.script(source, payload)
+        # The newest packaged glibc that the target has, or the next one up if the release needs more.
+        least = max(map(host.version_tuple, [target.newest_within(toolchain.SYSROOTS), needs.glibc or "0"]))
+        self._glibc = next((g for g in toolchain.SYSROOTS if host.version_tuple(g) >= least), toolchain.SYSROOTS[-1])
+
+    def obstacle(self) -> str | None:
+        """Why this release cannot be rehearsed on this staging host."""
+        stage = host.probe()._replace(glibc=self._glibc, libraries=sorted(baseline.BASE_LIBRARIES))
+        try:
+            host.require_fit(self._needs, stage)
+            tools.run([*UNSHARE, "true"], "making namespaces")
+        except UnfitError as error:
+            return f"the rehearsal's host differs from the target: {error.problems[0]}"
+        except (tools.ToolError, FileNotFoundError):
+            return "the staging host does not allow user namespaces"
+        return None
+
+    def record(self) -> dict[str, Any]:
+        """True of any bundle that is written, since a failed rehearsal writes none."""
+        return {"status": "passed", "glibc": self._glibc, "steps": len(self._script.steps)}
+
+    def rehearse(self, bundle_fd: int, key: trust.PublicKey) -> None:
+        runtime, root = frozen.build(self._cache, self._target.arch), system.build(self._cache, self._glibc)
+        say(f"rehearsing on glibc {self._glibc} with no network")
+        scratch = Path(tempfile.mkdtemp(dir=self._cache.area("rehearsals")))
+        try:
+            (scratch / "srv").mkdir()
+            (scratch / "srv" / "key.pub").write_bytes(trust.to_pem(key))
+            planned = plan.Plan(script=self._script, system=root, runtime=runtime, scratch=scratch, bundle_fd=bundle_fd)
+            (scratch / "plan.json").write_text(planned.model_dump_json(by_alias=True))
+            command: list[str | Path] = [
+                *UNSHARE,
+                sys.executable,
+                "-P",
+                "-m",
+                "sealift.rehearsal.stage",
+                scratch / "plan.json",
+            ]
+            env = tools.BARE_ENV | {"PYTHONPATH": ":".join(filter(None, sys.path))}
+            tools.run(command, "rehearsing", env=env, pass_fds=[bundle_fd])
+            outcome = plan.Outcome.model_validate_json((scratch / "outcome.json").read_bytes())
+        finally:
+            disk.remove_tree(scratch)
+        for answer in outcome.answers:
+            say(f"  {answer}")
+        if outcome.failure:
+            remedy = "The same would happen across the gap, so no bundle was written."
+            if "network" in outcome.failure:
+                remedy = "Ship what it fetches. A system of the site's own can be listed in rehearsal.allow."
+            raise SealiftError(f"the rehearsal failed: {outcome.failure}", outcome.details, remedy=remedy)

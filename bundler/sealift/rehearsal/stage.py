@@ -1,0 +1,197 @@
+"""The process inside the namespaces. It plays the operator, and writes the outcome beside its plan."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO
+from urllib.parse import urlsplit
+
+import requests
+
+from sealift.recipe.schema import Smoke
+from sealift.rehearsal import system
+from sealift.rehearsal.network import Watch
+from sealift.rehearsal.plan import Outcome, Plan
+from sealift_runtime.check import authenticate
+from sealift_runtime.root import Root
+from sealift_runtime.start import SYSTEM_PATH, environment
+
+_RUNTIME = "/opt/runtime/sealift-runtime"
+_ROOT = "/srv/app"
+_SETTLE = 2.0  # how long an application with nothing to answer is watched
+_STOP = 15.0
+
+
+class _FailureError(Exception):
+    pass
+
+
+class _Stage:
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._script = plan, plan.script
+        self._top = plan.scratch / "top"
+        self._chroot = shutil.which("chroot", path=SYSTEM_PATH) or "chroot"
+        self._log = plan.scratch / "application.log"
+        self._saved: dict[str, str] = {}
+        self._http = requests.Session()
+        self._http.trust_env = False
+        self._answers: list[str] = []
+        self._mount()
+        self._watch = Watch(self._script.allow)
+
+    def play(self) -> Outcome:
+        failure, details = None, []
+        try:
+            self._operate("the install failed", "install", "-", "--trust", "/srv/key.pub", stdin=self._plan.bundle_fd)
+            self._run_application()
+            self._operate("the application changed its own release, so it would never start again", "check")
+        except _FailureError as error:
+            failure, *details = error.args
+        if reaches := self._watch.finish():
+            failure, details = "the application reached for the network", reaches
+        if failure and self._log.exists():
+            details += [f"| {line}" for line in self._log.read_text(errors="replace").splitlines()[-20:]]
+        return Outcome(failure=failure, details=details, answers=self._answers)
+
+    def _mount(self) -> None:
+        socket.sethostname(system.HOSTNAME)
+        scratch = self._plan.scratch
+        self._top.mkdir()
+        binds = {"": self._plan.system, "opt/runtime": self._plan.runtime, "proc": Path("/proc"), "sys": Path("/sys")}
+        binds |= {f"dev/{name}": Path("/dev", name) for name in system.DEVICES}
+        binds |= {place: scratch / Path(place).name for place in ("srv", "tmp", "root", "dev/shm")}
+        for place, source in binds.items():
+            if source.parent == scratch:
+                source.mkdir(exist_ok=True)
+            subprocess.run(["mount", "--rbind", source, self._top / place], check=True)
+        for place in ("", "opt/runtime"):  # these are the cache's own files
+            subprocess.run(["mount", "-o", "remount,bind,ro", self._top / place], check=True)
+
+    def _spawn(
+        self,
+        command: list[str],
+        output: int | IO[bytes],
+        stdin: int = subprocess.DEVNULL,
+        env: dict[bytes, bytes] | None = None,
+    ) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            [self._chroot, str(self._top), *command],
+            stdin=stdin,
+            stdout=output,
+            stderr=output,
+            env=env or {b"HOME": b"/root", b"PATH": SYSTEM_PATH.encode()},
+            start_new_session=True,
+        )
+
+    def _operate(self, failure: str, *arguments: str, stdin: int = subprocess.DEVNULL) -> None:
+        process = self._spawn([_RUNTIME, *arguments, "--root", _ROOT], subprocess.PIPE, stdin=stdin)
+        complaint = process.communicate()[1]
+        if process.returncode:
+            raise _FailureError(failure, *complaint.decode(errors="replace").splitlines()[:20])
+
+    def _run_application(self) -> None:
+        with self._log.open("wb") as log:
+            self._application = self._spawn([_RUNTIME, "start", "--root", _ROOT], log)
+        try:
+            root = Root(self._plan.scratch / _ROOT.lstrip("/"))
+            self._wait("it did not start", lambda: self._application.poll() == 0 or root.running_pid() is not None)
+            if ready := self._script.ready:
+                self._wait(f"{ready} did not answer 200", lambda: self._status_of(ready) == 200)
+            for step in self._script.steps:
+                self._take(step, root)
+            until = time.monotonic() + (0 if self._script.steps else _SETTLE)
+            self._wait("", lambda: self._application.poll() == 0 or time.monotonic() >= until, until + 1)
+        finally:
+            if self._application.poll() is None:
+                os.killpg(self._application.pid, signal.SIGTERM)
+                try:
+                    self._application.wait(_STOP)
+                except subprocess.TimeoutExpired:
+                    os.killpg(self._application.pid, signal.SIGKILL)
+
+    def _wait(self, failure: str, is_done: Callable[[], bool], deadline: float | None = None) -> None:
+        deadline = deadline or time.monotonic() + self._script.timeout
+        while True:
+            ended = self._application.poll()
+            if ended or self._watch.reaches:
+                raise _FailureError(f"the application ended with status {ended}")
+            if is_done():
+                return
+            if ended == 0:
+                raise _FailureError(f"{failure}: the application has ended")
+            if time.monotonic() > deadline:
+                raise _FailureError(f"{failure} within {self._script.timeout} s")
+            time.sleep(0.05)
+
+    def _status_of(self, url: str) -> int | None:
+        try:
+            return self._http.get(url, timeout=self._script.timeout).status_code
+        except requests.RequestException:
+            return None
+
+    def _take(self, step: Smoke, root: Root) -> None:
+        label = step.url or " ".join(step.run or [])
+        try:
+            status, answer, complaint = self._request(step, step.url) if step.url else self._command(step, root)
+        except (requests.RequestException, subprocess.TimeoutExpired, UnicodeError) as error:
+            raise _FailureError(f"{label} gave no answer", str(error)) from error
+        wanted = step.status if step.status is not None else 200 if step.url else 0
+        if status != wanted or step.expect not in answer:
+            expected = f"status {wanted}" + (f" and the text {step.expect!r}" if step.expect else "")
+            lines = (answer + complaint)[-2000:].splitlines()
+            raise _FailureError(f"{label}: expected {expected}, found status {status}", *lines)
+        if step.save:
+            self._saved[step.save] = answer.strip()
+        else:
+            self._answers.append(f"{label}: {answer.strip()[:300]}")
+
+    def _request(self, step: Smoke, url: str) -> tuple[int, str, str]:
+        address = urlsplit(url)
+        self._wait(f"nothing listened at {address.netloc}", lambda: _is_listening(address.port or 80))
+        body = None if step.body is None else self._fill(json.dumps(step.body), lambda text: json.dumps(text)[1:-1])
+        headers = {name: self._fill(value) for name, value in step.headers.items()}
+        response = self._http.request(
+            step.method or ("POST" if body else "GET"),
+            self._fill(url),
+            data=body,
+            headers={"Content-Type": "application/json"} | headers if body else headers,
+            timeout=self._script.timeout,
+        )
+        return response.status_code, response.content.decode(errors="replace"), ""
+
+    def _command(self, step: Smoke, root: Root) -> tuple[int, str, str]:
+        outside = os.fsencode(self._plan.scratch)
+        seen_from_here = environment(root, authenticate(root.active(), root.trust()))
+        env = {name: value.replace(outside, b"") for name, value in seen_from_here.items()}
+        in_release = ["/bin/sh", "-c", 'cd "$SEALIFT_RELEASE_DIR" && exec "$@"', "sh"]
+        process = self._spawn([*in_release, *map(self._fill, step.run or [])], subprocess.PIPE, env=env)
+        answer, complaint = process.communicate(timeout=self._script.timeout)
+        return process.returncode, answer.decode(errors="replace"), complaint.decode(errors="replace")
+
+    def _fill(self, text: str, escape: Callable[[str], str] = str) -> str:
+        return re.sub(r"\$\{(\w+)\}", lambda m: escape(self._saved[m[1]]) if m[1] in self._saved else m[0], text)
+
+
+def _is_listening(port: int) -> bool:
+    """Asked of the kernel, since a bare connection would use up a server that answers once."""
+    lines = [
+        line.split()
+        for table in ("tcp", "tcp6")
+        if (path := Path("/proc/net", table)).exists()
+        for line in path.read_text().splitlines()
+    ]
+    return any(row[1].endswith(f":{port:04X}") and row[3] == "0A" for row in lines)
+
+
+if __name__ == "__main__":
+    plan_file = Path(sys.argv[1])
+    outcome = _Stage(Plan.model_validate_json(plan_file.read_bytes())).play()
+    plan_file.with_name("outcome.json").write_text(outcome.model_dump_json())

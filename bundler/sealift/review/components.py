@@ -1,0 +1,26 @@
+"""One third-party part of a release, as the SBOM, the provenance and the policy all see it."""
+
+from typing import Literal, NamedTuple
+from urllib.parse import quote
+
+Kind = Literal["pypi", "conda", "huggingface", "model", "program", "library"]
+
+
+class Component(NamedTuple):
+    kind: Kind
+    name: str
+    version: str
+    licence: str | None
+    sha256: str | None = None  # of what was fetched; for a library inside a wheel, of the file
+    path: str | None = None
+    quantization: str | None = None
+
+    @property
+    def purl(self) -> str:
+        kind = self.kind if self.kind in ("pypi", "conda", "huggingface") else "generic"
+        version = f"@{quote(self.version, safe='')}" if self.version else ""
+        return f"pkg:{kind}/{quote(self.name)}{version}" + "?channel=conda-forge" * (self.kind == "conda")
+
+    @property
+    def is_model(self) -> bool:
+        return self.kind in ("huggingface", "model")

@@ -1,0 +1,77 @@
+"""What `sealift inspect` shows."""
+
+import json
+from typing import Any
+
+from sealift.review.documents import SBOM_PATH
+from sealift_runtime.bundle import Bundle
+from sealift_runtime.console import Report, columns, size
+from sealift_runtime.format.documents import Needs
+from sealift_runtime.format.tar import Span
+
+
+def summarize(bundle: Bundle) -> Report:
+    release, checks = bundle.release, bundle.packing.checks
+    files = [entry for entry in bundle.entries if entry.type == "file"]
+    installed = sum(entry.size for entry in files)
+    claimed = [signature.keyid for signature in bundle.envelope.signatures]
+    data: dict[str, Any] = {
+        "name": release.name,
+        "version": release.version,
+        "release_id": bundle.release_id,
+        "signatures": claimed,
+        "verified": bool(bundle.signers),
+        "start": release.start,
+        "env": release.env,
+        "state_version": release.state_version,
+        "host": release.host._asdict(),
+        "config": release.config and release.config._asdict(),
+        "files": len(files),
+        "installed_bytes": installed,
+        "bundle_bytes": bundle.length,
+        **{key: release.contents.get(key) for key in ("target", "components", "held_back")},
+        "rehearsal": checks.get("rehearsal"),
+        "vulnerabilities": checks.get("vulnerabilities"),
+    }
+    rows: dict[str, object] = {
+        "name": f"{release.name} {release.version}",
+        "release id": bundle.release_id,
+        "signed by": ", ".join(bundle.signers) or f"{', '.join(claimed)} (not verified; pass --trust FILE)",
+        "size": f"{size(bundle.length)}, installing {len(files)} files of {size(installed)}",
+        "start": " ".join(release.start),
+        "host needs": describe_needs(release.host),
+        "rehearsal": describe_check(data["rehearsal"]),
+        "vulnerabilities": describe_check(data["vulnerabilities"]),
+    }
+    if release.config:
+        rows["config"] = f"{release.config.path}, SHA-256 {release.config.sha256}, MD5 {release.config.md5}"
+    if data["held_back"]:
+        rows["held back"] = "; ".join(data["held_back"])
+    parts: dict[str, object] = {
+        f"  {part['kind']} {part['name']} {part['version']}": part["licence"] or "licence not stated"
+        for part in data["components"] or []
+    }
+    return Report(columns(rows) + (f"\ncomponents\n{columns(parts)}" if parts else ""), data)
+
+
+def sbom(bundle: Bundle) -> dict[str, Any]:
+    parts: dict[int, bytes] = {}
+
+    def keep(span: Span, chunk: memoryview) -> None:
+        if span.entry.path == SBOM_PATH:
+            parts[span.offset] = chunk.tobytes()
+
+    bundle.unpack(keep)
+    return dict(json.loads(b"".join(parts[offset] for offset in sorted(parts)) or "{}"))
+
+
+def describe_needs(needs: Needs) -> str:
+    parts = [needs.arch, needs.glibc and f"glibc {needs.glibc}", " ".join(needs.cpu_flags), *needs.libraries]
+    return ", ".join(filter(None, parts)) or "none"
+
+
+def describe_check(record: dict[str, Any] | None) -> str:
+    facts = dict(record or {"status": "not recorded"})
+    status = facts.pop("status")
+    details = (f"{key.replace('_', ' ')}: {len(v) if isinstance(v, list) else v}" for key, v in facts.items())
+    return f"{status} ({', '.join(details)})" if facts else str(status)

@@ -1,0 +1,66 @@
+"""Settle now what `start` will run, so that a missing or unrunnable program is a build error."""
+
+import posixpath
+import re
+
+from sealift.pack.payload import Payload
+from sealift.python import layout
+from sealift.recipe.reader import RecipeFile
+
+_HOST_SHELLS = ("sh", "bash", "env")
+_PYTHON = re.compile(rf"{layout.PREFIX}/bin/python[\d.]*")
+
+
+def resolve(source: RecipeFile, payload: Payload, command: list[str], key: str = "start") -> list[str]:
+    """A bare name is a program in env/bin, or the host's shell. An absolute path is the host's."""
+    program, *arguments = command
+    if program.startswith("/"):
+        return command
+    places = [program] if "/" in program else [f"{layout.PREFIX}/bin/{program}", program]
+    path = next((posixpath.normpath(place) for place in places if payload.resolve(place)), None)
+    if path is None and program in _HOST_SHELLS:
+        return command
+    if path is None:
+        remedy = "Ship it under `files`, or give the absolute path of a program that the host has."
+        if program.startswith("python"):
+            remedy = "Add a `python` section to ship an interpreter."
+        if " " in program:
+            remedy = "Give the command as a list: [program, argument, ...]."
+        raise source.error([((key,), f"{program} is not in the release")], remedy)
+
+    member = payload.members[payload.resolve(path) or path]
+    if member.type != "file":
+        raise source.error([((key,), f"{path} is a folder")])
+    first_line = _first_line(member.source)
+    interpreter = f"{layout.PREFIX}/bin/python3"
+    if source.recipe.has_python and (path.endswith(".py") or re.match(rb"#!.*python", first_line)):
+        return [interpreter, *layout.FLAGS, path, *arguments]
+    if _PYTHON.fullmatch(path):
+        return [path, *layout.FLAGS, *arguments]
+    problems = []
+    if not member.executable:
+        problems.append(f"{path} is not executable; run chmod +x on it")
+    if not first_line.startswith((b"#!", b"\x7fELF")):
+        problems.append(f"{path} is neither a binary nor a script that starts with #! (and no BOM)")
+    elif first_line.startswith(b"#!") and first_line.endswith(b"\r"):
+        problems.append(f"{path} has Windows line endings, so Linux cannot run it; save it with LF")
+    if problems:
+        raise source.error(((key,), problem) for problem in problems)
+    return [path if "/" in path else f"./{path}", *arguments]
+
+
+def import_paths(command: list[str], payload: Payload) -> bytes:
+    """A .pth file that gives back what -I takes away: the release's top, and the started script's folder."""
+    flags = len(layout.FLAGS)
+    words = command[1 + flags :] if command[1 : 1 + flags] == layout.FLAGS else []
+    script = next((payload.resolve(word) for word in words if not word.startswith("-")), None)
+    folders = dict.fromkeys([posixpath.dirname(script or ""), ""])
+    line = "import os, sys; sys.path.append(os.path.normpath(os.path.join(sys.prefix, '..', {!a})))\n"
+    return "".join(map(line.format, folders)).encode()
+
+
+def _first_line(content: str | bytes) -> bytes:
+    if isinstance(content, str):
+        with open(content, "rb") as file:
+            content = file.read(256)
+    return content.partition(b"\n")[0]

@@ -1,0 +1,29 @@
+# A sealift recipe. Paths start at this file. Build it with:
+#   sealift keygen release
+#   sealift build recipe.yaml --key keys/release.key -o my-app.tar.gz
+name: my-app
+version: 1.0.0
+
+files:
+  - {source: payload, dest: .}     # a file or a folder, and its place in the release
+
+config: config.yaml                # its SHA-256 and MD5 are checked before every start
+start: [bin/run.sh]                # runs from the top of the release
+
+# The host across the gap: a preset (centos7, rhel8, ubuntu22.04, kylin-v10-aarch64...),
+# {arch: x86_64, glibc: "2.17", python: "3.11"}, or a host.json from `sealift-runtime probe --json`.
+# target: centos7
+
+# An interpreter and wheels for that host. Then `start: [python, main.py]` works.
+# python:
+#   requirements: [httpx]          # or requirements.txt, or a project folder
+
+# A model, its engine, and the agent in front of them. The agent needs no `start`.
+# models:
+#   - {name: chat, source: "hf:HuggingFaceTB/SmolLM2-135M-Instruct", quantize: Q4_K_M}
+# engine: llama.cpp
+# agent: true
+
+# Asked of the started application, with no network, before the bundle is written.
+# smoke:
+#   - {url: "http://127.0.0.1:8000/health", expect: ok}

@@ -1,0 +1,69 @@
+"""A compiler whose output runs on the target's glibc, and says nothing of where it was built."""
+
+import re
+import shlex
+from pathlib import Path
+
+from sealift import conda, tools
+from sealift.cache import Cache
+from sealift.recipe.targets import OLDEST_GLIBC, Target
+
+SYSROOTS = [OLDEST_GLIBC, "2.28", "2.34", "2.39"]  # the glibc versions that conda-forge packages
+BUILD_EPOCH = "946684800"
+
+_COMPILERS = {"cc": "gcc", "gcc": "gcc", "c++": "g++", "g++": "g++"}
+_BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "objdump", "ranlib", "strip")
+
+
+def request(target: Target) -> conda.Request:
+    subdir = conda.SUBDIRS[target.arch]
+    sysroot = f"sysroot_{subdir}={target.newest_within(SYSROOTS)}"
+    return conda.for_staging(f"gxx_impl_{subdir}=13", sysroot, "cmake", "make", "ninja")
+
+
+def sysroot(prefix: Path) -> Path:
+    return next(prefix.glob("*-conda-linux-gnu/sysroot"))
+
+
+def environment(cache: Cache, pinned: conda.Environment) -> dict[str, str]:
+    """Variables under which `cc`, `cmake` and the rest are the pinned ones."""
+
+    def make(out: Path, _: Path) -> None:
+        conda.link(cache, pinned, out)
+        for specs in out.glob("lib/gcc/*/*/specs"):  # as shipped, they put this folder in every RPATH
+            text = re.sub(r"%\{!static:-rpath [^}]*\}", "", specs.read_text())
+            specs.unlink()
+            specs.write_text(text)
+        front, libraries = out / "front", out / "front-lib"
+        front.mkdir()
+        libraries.mkdir()
+        triple = out / "bin" / f"{pinned.arch}-conda-linux-gnu"
+        for name, program in _COMPILERS.items():
+            (front / name).write_text(_wrapper(f"{triple}-{program}", cache.root))
+            (front / name).chmod(0o755)
+        for name in _BINUTILS:
+            (front / name).symlink_to(f"{triple}-{name}")
+        for name in ("libstdc++.so.6", "libgcc_s.so.1"):  # for programs that a build compiles and then runs
+            (libraries / name).symlink_to(out / "lib" / name)
+
+    prefix = cache.step("compiler", [cache.root, conda.pins(pinned)], make, "installing the compiler", fetches=True)
+    return tools.BARE_ENV | {
+        "PATH": f"{prefix}/front:{prefix}/bin:{tools.BARE_ENV['PATH']}",
+        "LD_LIBRARY_PATH": f"{prefix}/front-lib",
+        "CC": "gcc",
+        "CXX": "g++",
+        "AR": "ar",
+        "LDSHARED": "gcc -shared",
+        "LDCXXSHARED": "g++ -shared",
+        "CMAKE_GENERATOR": "Ninja",
+        "SOURCE_DATE_EPOCH": BUILD_EPOCH,
+        "GIT_CEILING_DIRECTORIES": str(cache.root),  # or a build would stamp itself with an outer repository
+    }
+
+
+def _wrapper(compiler: str, cache: Path) -> str:
+    # An RPATH, unlike a RUNPATH, lets a library find the bundled libstdc++ through the interpreter's.
+    return (
+        f'#!/bin/sh\nexec {shlex.quote(compiler)} "$@" -g0 -s -Wl,--disable-new-dtags '
+        f'-ffile-prefix-map={shlex.quote(str(cache))}=/cache "-ffile-prefix-map=${{VIRTUAL_ENV:-/venv}}=/venv"\n'
+    )
