@@ -1,0 +1,3 @@
+"""The agent that runs after the runtime has verified a release."""
+
+__version__ = "0.1.0"
