@@ -1,0 +1,33 @@
+"""The library under the commands, for tests that try thousands of inputs."""
+
+import os
+import tempfile
+
+from sealift import keys
+from sealift.pack import writer
+from sealift.pack.payload import Payload
+from sealift_runtime.bundle import Bundle
+from sealift_runtime.format.documents import Needs, Release
+from sealift_runtime.root import read_trust
+from sealift_runtime.source import Source, Stream
+
+
+def pack(folder, key):
+    payload = Payload()
+    payload.add_tree(".", folder, "the test")
+
+    def release(*table):
+        return Release("app", "1.0", ["/bin/true"], {}, 1, Needs(), None, {}, *table)
+
+    with tempfile.TemporaryFile() as file:
+        writer.write(file.fileno(), payload, writer.Order(release, keys.load(key.private, None)))
+        return file.read()
+
+
+def read(data, key, *, deep=False, stream=False):
+    with open(os.memfd_create("bundle"), "r+b", buffering=0) as file:
+        file.write(data)
+        file.seek(0)
+        bundle = Bundle((Stream if stream else Source)(file.fileno(), "the bundle"), read_trust(key.public))
+        bundle.unpack() if deep else bundle.verify()
+        return bundle
