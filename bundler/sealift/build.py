@@ -21,7 +21,7 @@ from sealift_runtime.format import documents
 if TYPE_CHECKING:
     from sealift.rehearsal.director import Director
 
-_LITTER = [".git", "__pycache__"]
+_NEVER_SHIPPED = [".git"]  # history holds what was deleted, and remotes can hold passwords
 
 
 class Job(NamedTuple):
@@ -44,7 +44,6 @@ def build(job: Job) -> Built:
     source, recipe, target = job.source, job.source.recipe, job.target
     payload = Payload(never=[job.cache.root, *job.outputs])
     config = _add_own_files(source, payload)
-    payload.sorted_members()  # the recipe's own mistakes come before any long step
 
     components: list[Component] = []
     held_back: list[str] = []
@@ -52,6 +51,7 @@ def build(job: Job) -> Built:
     if recipe.has_lock:
         from sealift.vendor import Vendor
 
+        payload.sorted_members()  # the recipe's own mistakes come before any long step
         vendor = Vendor(source, target, job.cache, payload)
         vendor.add_all()
         components, held_back, passwords = vendor.components, vendor.held_back, vendor.passwords
@@ -99,7 +99,7 @@ def _add_own_files(source: RecipeFile, payload: Payload) -> documents.Config | N
         path, origin = source.locate(item.source), f"{source.path.name}:{source.lines[('files', index)]}"
         dest = item.dest or (path.name if posixpath.normpath(item.source) != "." else ".")
         if path.is_dir():
-            payload.add_tree(posixpath.normpath(dest), path, origin, exclude=_LITTER + item.exclude)
+            payload.add_tree(posixpath.normpath(dest), path, origin, exclude=_NEVER_SHIPPED + item.exclude)
         else:
             inside = dest.endswith("/") or posixpath.normpath(dest) == "."
             payload.add_file(posixpath.normpath(f"{dest}/{path.name}" if inside else dest), path, origin)

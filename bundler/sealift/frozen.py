@@ -19,9 +19,12 @@ PROGRAM = "sealift-runtime"
 CHECKSUMS = "SHA256SUMS"
 _INTERNAL = "_internal"
 _PACKAGE = "sealift_runtime"
-_LEFT_OUT = (  # standard modules that PyInstaller would follow, and the runtime never imports
-    "asyncio", "bz2", "decimal", "email", "http", "lzma", "multiprocessing", "readline", "setuptools", "ssl", "xml",
-)  # fmt: skip
+_UNUSED = ("asyncio", "bz2", "decimal", "email", "http", "lzma", "multiprocessing", "setuptools", "ssl", "xml")
+_OPTIONS = [
+    *("--name", PROGRAM, "--strip", "--noupx", "--python-option=X utf8"),
+    "--hidden-import=isal.igzip_lib",  # imported from C, where PyInstaller does not look
+    *(f"--exclude-module={name}" for name in _UNUSED),
+]
 
 
 def build(cache: Cache, arch: str) -> Path:
@@ -39,7 +42,7 @@ def build(cache: Cache, arch: str) -> Path:
         files = sorted(path for path in out.rglob("*") if path.is_file())
         (out / CHECKSUMS).write_text("".join(f"{file_sha256(path)}  {path.relative_to(out)}\n" for path in files))
 
-    key = [own.source_digests(_PACKAGE), libraries, arch, _LEFT_OUT]
+    key = [own.source_digests(_PACKAGE), libraries, arch, _OPTIONS]
     return cache.step("runtime", key, make, f"freezing the runtime for {arch}")
 
 
@@ -66,8 +69,7 @@ def _freeze(cache: Cache, target: Target, libraries: list[str], out: Path, work:
         "PYTHONPATH": f"{work}/source:{site}",
         "HOME": str(work),
     }
-    command: list[str | Path] = [prefix / "bin" / "python", "-s", "-m", "PyInstaller", "--name", PROGRAM, "--strip"]
-    command += ["--python-option=X utf8", "--noupx", *(f"--exclude-module={name}" for name in _LEFT_OUT)]
+    command: list[str | Path] = [prefix / "bin" / "python", "-s", "-m", "PyInstaller", *_OPTIONS]
     tools.run([*command, f"source/{_PACKAGE}/__main__.py"], "freezing the runtime", env=env, cwd=work)
     (work / "dist" / PROGRAM).replace(out)
 

@@ -135,7 +135,8 @@ class Vendor:
             weights = prepare.from_disk(self._cache, self._source.locate(model.source))
             component = Component("model", model.name, weights.identity[:12], None)
         if not weights.is_gguf and (self._recipe.engine or model.quantize):
-            weights = prepare.convert(self._cache, weights, model.name, self._engine(), self._environments["converter"])
+            title = component.name.rpartition("/")[2]
+            weights = prepare.convert(self._cache, weights, title, self._engine(), self._environments["converter"])
         if model.quantize:
             weights = prepare.quantize(self._cache, weights, model.name, model.quantize, self._engine())
         place = f"models/{model.name}.gguf" if weights.is_gguf else f"models/{model.name}"

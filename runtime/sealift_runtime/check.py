@@ -3,7 +3,6 @@
 import hashlib
 import os
 import stat
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,14 +10,14 @@ from sealift_runtime.console import Progress
 from sealift_runtime.errors import ChangedError, DamagedError
 from sealift_runtime.format import documents, envelope, table
 from sealift_runtime.format.table import Entry
-from sealift_runtime.format.tar import Span
+from sealift_runtime.format.tar import Span, spans
 from sealift_runtime.trust import Trust
 from sealift_runtime.workers import run_jobs
 
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK  # never wait on a pipe that took a file's place
 _NEVER = stat.S_ISUID | stat.S_ISGID | stat.S_IWGRP | stat.S_IWOTH
 _READ = 256 << 10  # small enough to stay in the processor's cache between the read and the hash
-_BATCH = 4 << 20
+_BATCH = 400
 _DOCUMENTS = [Entry(table.METADATA, "dir"), Entry(table.RELEASE_PATH, "file"), Entry(table.TABLE_PATH, "file")]
 
 
@@ -111,18 +110,23 @@ def _compare_names(top: bytes, entries: list[Entry]) -> tuple[dict[str, str], li
     return problems, files
 
 
-def _batches(files: list[Entry]) -> Iterator[list[Span]]:
-    batch, weight = [], 0
+def _batches(files: list[Entry]) -> list[list[Span]]:
+    """Large chunks, with batches of small files spread evenly among them.
+
+    Small files are mostly Python's work and large chunks are not, so threads on different kinds do not wait.
+    """
+    large: list[list[Span]] = []
+    small: list[list[Span]] = [[]]
     for entry in files:
-        offset = 0
-        for length, sha256 in entry.chunks or ((0, hashlib.sha256().hexdigest()),):
-            batch.append(Span(entry, offset, length, sha256))
-            offset += length
-            weight += length + 4096
-            if weight >= _BATCH:
-                yield batch
-                batch, weight = [], 0
-    yield batch
+        for span in spans(entry) if entry.size else [Span(entry, 0, 0, hashlib.sha256().hexdigest())]:
+            if span.length > _READ:
+                large.append([span])
+            elif len(small[-1]) < _BATCH:
+                small[-1].append(span)
+            else:
+                small.append([span])
+    placed = [(index / len(kind), batch) for kind in (small, large) for index, batch in enumerate(kind)]
+    return [batch for _, batch in sorted(placed, key=lambda pair: pair[0])]
 
 
 def _compare_content(folder_fd: int, span: Span, buffer: memoryview) -> str | None:

@@ -1,6 +1,7 @@
 """How a command talks: results on stdout, progress and errors on stderr, and the exit code."""
 
 import argparse
+import gc
 import json
 import signal
 import sys
@@ -50,11 +51,13 @@ class Commands(argparse.ArgumentParser):
             stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         # A stop request unwinds like Ctrl-C, so that partial output is removed.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        gc.set_threshold(200_000)  # a file table is many small objects and no cycles
         try:
             arguments = self.parse_args()
             report = arguments.handler(arguments)
             as_json = arguments.json and report.data is not None
             print(json.dumps({"ok": True, **report.data}, indent=2) if as_json else report.text, flush=True)
+            gc.freeze()  # the process is ending; collecting first would only delay that
             sys.exit(0)
         except SealiftError as error:
             _fail(error)

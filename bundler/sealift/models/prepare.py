@@ -60,7 +60,7 @@ def from_disk(cache: Cache, path: Path) -> Weights:
 def convert(cache: Cache, weights: Weights, name: str, engine: Engine, converter: conda.Environment) -> Weights:
     def make(out: Path, work: Path) -> None:
         shutil.rmtree(work)
-        folder = work / "source" / name  # the folder's name goes into the GGUF, so it must be the recipe's
+        folder = work / "source" / name  # this name goes into the GGUF, so it cannot be an accident of the host
         folder.mkdir(parents=True)
         for file in weights.files():
             (folder / file.name).symlink_to(file.resolve())

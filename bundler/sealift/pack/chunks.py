@@ -1,8 +1,8 @@
 """Where files are cut. Weights are cut at tensors, so a changed header or tensor moves no other chunk."""
 
 import json
+import mmap
 import struct
-from typing import BinaryIO
 
 from sealift_runtime.format.table import MAX_CHUNK
 
@@ -11,6 +11,7 @@ OWN_SEGMENT = 256 << 10  # a chunk of this size is worth a segment, and so a cod
 _MAX_HEADER = 100 << 20
 _GGUF_SIZES = {0: 1, 1: 1, 2: 2, 3: 2, 4: 4, 5: 4, 6: 4, 7: 1, 10: 8, 11: 8, 12: 8}
 _GGUF_STRING, _GGUF_ARRAY = 8, 9
+_U32, _U64 = struct.Struct("<I").unpack_from, struct.Struct("<Q").unpack_from
 
 
 def lengths(size: int, tensor_starts: list[int]) -> list[int]:
@@ -29,57 +30,45 @@ def tensor_starts(source: str, size: int, name: str) -> list[int]:
     if reader is None:
         return []
     try:
-        with open(source, "rb") as file:
-            return sorted({start for start in reader(file) if 0 < start < size})
+        with open(source, "rb") as file, mmap.mmap(file.fileno(), min(size, _MAX_HEADER), prot=mmap.PROT_READ) as head:
+            return sorted({start for start in reader(head) if 0 < start < size})
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError, struct.error):
         return []
 
 
-def _safetensors(file: BinaryIO) -> list[int]:
-    length = _number(file, "<Q")
-    header = json.loads(file.read(min(length, _MAX_HEADER)))
-    return [8 + length + int(info["data_offsets"][0]) for name, info in header.items() if name != "__metadata__"]
+def _safetensors(head: mmap.mmap) -> list[int]:
+    (length,) = _U64(head, 0)
+    tensors = json.loads(head[8 : 8 + length] if 8 + length <= len(head) else b"")
+    return [8 + length + int(info["data_offsets"][0]) for name, info in tensors.items() if name != "__metadata__"]
 
 
-def _gguf(file: BinaryIO) -> list[int]:
+def _gguf(head: mmap.mmap) -> list[int]:
     # The gguf package builds an array for every token, which takes seconds; this only steps over them.
-    magic, version, tensors, settings = struct.unpack("<4sIQQ", file.read(24))
+    magic, version, tensors, settings = struct.unpack_from("<4sIQQ", head)
     if magic != b"GGUF" or version not in (2, 3):
         return []
-    alignment = 32
+    at, alignment, offsets = 24, 32, []
     for _ in range(settings):
-        key, kind = _take(file, _number(file, "<Q")), _number(file, "<I")
-        if key == b"general.alignment":
-            alignment = _number(file, "<I")
-        else:
-            _skip(file, kind, 1)
-    offsets = []
+        key, at = at + 8, _after(head, at, _GGUF_STRING)
+        if head[key:at] == b"general.alignment":
+            (alignment,) = _U32(head, at + 4)
+        at = _after(head, at + 4, *_U32(head, at))
     for _ in range(tensors):
-        _skip(file, _GGUF_STRING, 1)
-        _take(file, 8 * _number(file, "<I") + 4)  # the shape and the type
-        offsets.append(_number(file, "<Q"))
-    data = file.tell() + -file.tell() % alignment
-    return [data + offset for offset in offsets]
+        at = _after(head, at, _GGUF_STRING)
+        at += 4 + 8 * _U32(head, at)[0] + 4  # the shape and the type
+        offsets.append(_U64(head, at)[0])
+        at += 8
+    return [at + -at % alignment + offset for offset in offsets]
 
 
-def _skip(file: BinaryIO, kind: int, count: int) -> None:
-    if kind in _GGUF_SIZES:
-        _take(file, _GGUF_SIZES[kind] * count)
-    elif kind == _GGUF_STRING:
+def _after(head: mmap.mmap, at: int, kind: int, count: int = 1) -> int:
+    """The offset after `count` values of one kind."""
+    if kind == _GGUF_STRING:
         for _ in range(count):
-            _take(file, _number(file, "<Q"))
+            at += 8 + _U64(head, at)[0]
     elif kind == _GGUF_ARRAY:
         for _ in range(count):
-            _skip(file, _number(file, "<I"), _number(file, "<Q"))
+            at = _after(head, at + 12, *struct.unpack_from("<IQ", head, at))
     else:
-        raise ValueError(kind)
-
-
-def _take(file: BinaryIO, length: int) -> bytes:
-    if file.tell() + length > _MAX_HEADER:
-        raise ValueError(length)
-    return file.read(length)
-
-
-def _number(file: BinaryIO, layout: str) -> int:
-    return int(struct.unpack(layout, file.read(struct.calcsize(layout)))[0])
+        at += _GGUF_SIZES[kind] * count
+    return at

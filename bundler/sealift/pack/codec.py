@@ -1,6 +1,6 @@
 """Which segments are compressed, and how hard."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from isal import isal_zlib
 
@@ -8,25 +8,39 @@ from sealift_runtime.format import segments
 
 Deflate = Callable[[bytes | memoryview], bytes]
 
-SAMPLE = 4096
-SAMPLES = 4
-_LEAST_GAIN = 0.04
-# ISA-L is five times as fast as zlib-ng, and its output a tenth larger. Beside this share of weights, that
-# tenth and the weights' own lost gain stay within 5% of what gzip would make.
-_DENSE_SHARE = 2 / 3
+SAMPLE = 2048
+SAMPLES = 8
+
+# Ratios of compressed to original size, measured on samples.
+_DENSE = 0.955  # quantized weights and what is compressed already; stored as they are
+_NO_REPEATS = 0.7  # 16-bit weights; searching harder finds nothing more
+_SMALL_FILES = 0.3  # assumed, not sampled
+
+_FAST_PENALTY = 0.12  # ISA-L is five times as fast as zlib-ng, and its output this much larger than gzip's
+_ALLOWANCE = 0.044  # over gzip's size; the rest of the promised 5% is for the tables and the estimate's error
 
 
 def sample_offsets(length: int) -> list[int]:
-    return [(length - SAMPLE) * index // (SAMPLES - 1) for index in range(SAMPLES)]
+    return [length * (2 * index + 1) // (2 * SAMPLES) for index in range(SAMPLES)]
 
 
-def is_dense(sample: bytes) -> bool:
-    """True for quantized weights and for what is compressed already."""
-    return len(isal_zlib.compress(sample, 1)) > len(sample) * (1 - _LEAST_GAIN)
+def ratio(samples: Iterable[bytes | memoryview]) -> float:
+    joined = b"".join(samples)
+    return len(isal_zlib.compress(joined, 1)) / len(joined)
 
 
-def choose(dense_share: float) -> Deflate:
-    return fast if dense_share >= _DENSE_SHARE else small
+def choose(large: list[tuple[float, float]], small_bytes: int) -> Deflate:
+    """The fast compressor if the bundle can afford it. `large` has the bytes and ratio that each probe stands for."""
+    stored_loss = sum(length * max(1 - found, 0) for length, found in large if found > _DENSE)
+    searched = small_bytes * _SMALL_FILES + sum(length * found for length, found in large if found <= _NO_REPEATS)
+    by_gzip = small_bytes * _SMALL_FILES + sum(length * found for length, found in large)
+    return fast if stored_loss + searched * _FAST_PENALTY <= by_gzip * _ALLOWANCE else small
+
+
+def for_large_chunk(chunk: memoryview, chosen: Deflate) -> Deflate | None:
+    """None means stored."""
+    found = ratio(chunk[offset : offset + SAMPLE] for offset in sample_offsets(len(chunk)))
+    return None if found > _DENSE else fast if found > _NO_REPEATS else chosen
 
 
 def fast(content: bytes | memoryview) -> bytes:

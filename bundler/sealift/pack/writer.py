@@ -7,16 +7,16 @@ draft with random digests, and they are written when all the content is in place
 import hashlib
 import os
 import random
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from isal import isal_zlib
 
 from sealift.keys import Signer
 from sealift.pack import chunks, codec, secrets
 from sealift.pack.payload import Member, Payload, matcher
+from sealift.pack.row import Row
 from sealift_runtime import disk
 from sealift_runtime.console import Progress
 from sealift_runtime.errors import SealiftError, UsageError
@@ -26,7 +26,7 @@ from sealift_runtime.format.segments import MAX_SEGMENT, Segment
 from sealift_runtime.workers import run_jobs
 
 _NO_DIGEST = "0" * 64
-_MOST_PROBES = 64
+_MOST_PROBES = 256
 
 
 @dataclass(frozen=True)
@@ -59,13 +59,10 @@ class _Writer:
         self._random = random.Random(0)
         self._draft = [self._draft_entry(path, member) for path, member in self._members.items()]
         self._groups = list(_group(tar.pieces(self._draft)))
-        self._deflate = codec.fast if order.fast else codec.choose(self._dense_share())
+        self._deflate = codec.fast if order.fast else self._affordable_compressor()
         self._digests: dict[str, str] = {}  # the real digest, by the draft's
         self._secrets: dict[str, str] = {}
-        self._written: list[tuple[Segment, int]] = []  # with its CRC
-        self._turn = threading.Condition()
-        self._failed = False
-        self._offset = 0
+        self._described: dict[int, tuple[Segment, int]] = {}  # each with its CRC, by number
 
     def write(self) -> Packed:
         draft = table.encode(self._draft)
@@ -74,7 +71,7 @@ class _Writer:
         rooms = [len(codec.fast(part)) * 101 // 100 + 128 for part in _table_parts(draft)]
         blanks = [Segment("deflate", 0, 0, _NO_DIGEST)] * (len(rooms) + len(self._groups))
         _, draft_head = self._head(len(draft), _NO_DIGEST, blanks, 0)
-        self._offset = len(container.head(draft_head)) + sum(rooms)
+        self._row = Row(self._fd, len(container.head(draft_head)) + sum(rooms))
 
         with Progress("packing", sum(entry.size for entry in self._draft)) as self._progress:
             run_jobs(enumerate(self._groups), self._write_segment)
@@ -83,14 +80,15 @@ class _Writer:
         listing = table.encode(map(self._final_entry, self._draft))
         parts = _table_parts(listing)
         stored = [codec.pad(codec.fast(part), room) for part, room in zip(parts, rooms, strict=True)]
-        written = [_describe("deflate", *pair) for pair in zip(parts, stored, strict=True)] + self._written
+        written = [_describe("deflate", *pair) for pair in zip(parts, stored, strict=True)]
+        written += [self._described[number] for number in range(len(self._groups))]
         crc = container.combine_crcs((crc, segment.length) for segment, crc in written)
         described = [segment for segment, _ in written]
         release_id, head = self._head(len(listing), hashlib.sha256(listing).hexdigest(), described, crc)
         disk.write_at(self._fd, container.head(head) + b"".join(stored), 0)
         trailer = container.trailer(head, crc, sum(segment.length for segment in described))
-        disk.write_at(self._fd, trailer, self._offset)
-        return Packed(release_id, self._offset + len(trailer), sum(e.type == "file" for e in self._draft))
+        disk.write_at(self._fd, trailer, self._row.end)
+        return Packed(release_id, self._row.end + len(trailer), sum(e.type == "file" for e in self._draft))
 
     # Planning
 
@@ -107,20 +105,17 @@ class _Writer:
     def _final_entry(self, entry: table.Entry) -> table.Entry:
         return entry._replace(chunks=tuple([(length, self._digests[draft]) for length, draft in entry.chunks]))
 
-    def _dense_share(self) -> float:
-        """Estimated from samples of the large chunks."""
+    def _affordable_compressor(self) -> codec.Deflate:
         large = [span for group in self._groups if (span := _alone(group))]
         probed = large[:: len(large) // _MOST_PROBES + 1]
-        dense = 0
+        large_bytes, probed_bytes = (sum(span.length for span in spans) for spans in (large, probed))
+        findings = []
         for span in probed:
-            sample = memoryview(bytearray(codec.SAMPLE * codec.SAMPLES))
-            for index, offset in enumerate(codec.sample_offsets(span.length)):
-                self._read(span.entry.path, span.offset + offset, sample[index * codec.SAMPLE :][: codec.SAMPLE])
-            dense += span.length * codec.is_dense(sample.tobytes())
-        if not dense:
-            return 0
-        total = sum(entry.size for entry in self._draft)
-        return dense / sum(span.length for span in probed) * sum(span.length for span in large) / total
+            samples = [memoryview(bytearray(codec.SAMPLE)) for _ in range(codec.SAMPLES)]
+            for offset, sample in zip(codec.sample_offsets(span.length), samples, strict=True):
+                self._read(span.entry.path, span.offset + offset, sample)
+            findings.append((span.length * large_bytes / probed_bytes, codec.ratio(samples)))
+        return codec.choose(findings, sum(entry.size for entry in self._draft) - large_bytes)
 
     # Content
 
@@ -128,32 +123,18 @@ class _Writer:
         number, group = job
         try:
             content = self._fill(group, buffer)
-            span = _alone(group)
-            if span and codec.is_dense(
-                b"".join(content[at:][: codec.SAMPLE] for at in codec.sample_offsets(span.length))
-            ):
-                length = segments.framed_length(span.length)
-                done = (Segment("literal", span.length, length, self._digests[span.sha256]), isal_zlib.crc32(content))
-                buffers = segments.interleave(memoryview(segments.frames(span.length)), content)
+            if deflate := codec.for_large_chunk(content, self._deflate) if _alone(group) else self._deflate:
+                stored = deflate(content)
+                self._described[number], buffers = _describe("deflate", content, stored), [memoryview(stored)]
             else:
-                stored = self._deflate(content)
-                done, buffers = _describe("deflate", content, stored), [memoryview(stored)]
+                digest = self._digests[cast(tar.Span, group[0]).sha256]
+                segment = Segment("literal", len(content), segments.framed_length(len(content)), digest)
+                self._described[number] = segment, isal_zlib.crc32(content)
+                buffers = segments.interleave(memoryview(segments.frames(len(content))), content)
+            self._row.put(number, buffers)
         except BaseException:
-            with self._turn:
-                self._failed = True
-                self._turn.notify_all()
+            self._row.abandon()
             raise
-        length = done[0].stored_length
-        with self._turn:  # only the place is taken in order; the writes overlap
-            self._turn.wait_for(lambda: len(self._written) == number or self._failed)
-            if self._failed:
-                return
-            offset, self._offset = self._offset, self._offset + length
-            self._written.append(done)
-            self._turn.notify_all()
-        if os.pwritev(self._fd, buffers, offset) < length:
-            disk.write_at(self._fd, b"".join(buffers), offset)  # the disk is filling; this says so
-        disk.start_writeback(self._fd, offset, length)
         self._progress.advance(len(content))
 
     def _fill(self, group: list[tar.Piece], buffer: memoryview) -> memoryview:

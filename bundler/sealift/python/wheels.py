@@ -2,6 +2,7 @@
 
 import io
 import os
+import warnings
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +18,9 @@ from installer.utils import Scheme
 from sealift.cache import Cache
 from sealift.python import layout, own
 from sealift_runtime.errors import DamagedError
+
+# Some wheels carry stale bytecode. It is left out, as it should be, and we compile our own.
+warnings.filterwarnings("ignore", message="Skip installing .*__pycache__")
 
 
 class _Relocatable(SchemeDictionaryDestination):

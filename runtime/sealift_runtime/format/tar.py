@@ -28,13 +28,17 @@ def pieces(entries: Iterable[Entry]) -> Iterator[Piece]:
     """The tar stream after the file table, in the units that a segment never splits."""
     for entry in entries:
         yield header(entry)
-        offset = 0
-        for length, sha256 in entry.chunks:
-            yield Span(entry, offset, length, sha256)
-            offset += length
-        if offset % BLOCK:
-            yield padding(offset)
+        yield from spans(entry)
+        if entry.size % BLOCK:
+            yield padding(entry.size)
     yield END
+
+
+def spans(entry: Entry) -> Iterator[Span]:
+    offset = 0
+    for length, sha256 in entry.chunks:
+        yield Span(entry, offset, length, sha256)
+        offset += length
 
 
 def member(path: str, content: bytes) -> bytes:

@@ -1,0 +1,42 @@
+"""Lay numbered parts end to end in a file, as threads finish them in any order."""
+
+import os
+import threading
+
+from sealift_runtime import disk
+
+_MOST_AHEAD = 12  # parts held in memory behind a slow one
+
+
+class Row:
+    def __init__(self, fd: int, start: int) -> None:
+        self._fd = fd
+        self.end = start
+        self._next = 0
+        self._early: dict[int, list[memoryview]] = {}
+        self._turn = threading.Condition()
+        self._abandoned = False
+
+    def put(self, number: int, buffers: list[memoryview]) -> None:
+        """The caller may reuse its buffers afterwards. Only places are taken in order; the writes overlap."""
+        if number != self._next:
+            buffers = [memoryview(b"".join(buffers))]
+        due = []
+        with self._turn:
+            self._turn.wait_for(lambda: number < self._next + _MOST_AHEAD or self._abandoned)
+            self._early[number] = buffers
+            while part := self._early.pop(self._next, None):
+                length = sum(map(len, part))
+                due.append((part, self.end, length))
+                self._next, self.end = self._next + 1, self.end + length
+            self._turn.notify_all()
+        for part, offset, length in due:
+            if os.pwritev(self._fd, part, offset) < length:
+                disk.write_at(self._fd, b"".join(part), offset)  # the disk is filling; this says so
+            disk.start_writeback(self._fd, offset, length)
+
+    def abandon(self) -> None:
+        """A part will never come, so nobody should wait for it."""
+        with self._turn:
+            self._abandoned = True
+            self._turn.notify_all()
