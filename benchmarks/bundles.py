@@ -36,9 +36,10 @@ def main():
     prepare(arguments.payload)
     rounds = arguments.rounds
 
+    zstd = "tar -cf - payload | zstd -qT0 > bench.zst"
     packers = {
         "sealift build": "sealift build recipe.yaml --key bench.key -o bench.tar.gz",
-        "tar + zstd -T0 + minisign": "tar -cf - payload | zstd -qT0 > bench.zst; minisign -Sm bench.zst -s minisign.key; sync",
+        "tar + zstd -T0 + minisign": f"{zstd}; minisign -Sm bench.zst -s minisign.key; sync",
         "cp -a": "cp -a payload copy; sync",
     }
     made = dict(zip(packers, ["bench.tar.gz", "bench.zst", "copy"], strict=True))

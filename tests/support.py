@@ -1,5 +1,8 @@
 """Run the commands as a user does, and make the files that users bring."""
 
+import base64
+import functools
+import http.server
 import json
 import os
 import random
@@ -7,6 +10,7 @@ import socket
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -126,6 +130,27 @@ class Project:
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+@contextmanager
+def http_server(folder, login=None):
+    """Serve a folder on loopback, to those who give the `user:password` if there is one."""
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def send_head(self):
+            if login and self.headers["Authorization"] != f"Basic {base64.b64encode(login.encode()).decode()}":
+                return self.send_error(401)
+            return super().send_head()
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 def wait_for(condition, seconds=60):

@@ -17,6 +17,9 @@ from sealift_runtime.errors import SealiftError, UsageError
 CHANNEL_VARIABLE = "SEALIFT_CONDA_FORGE"  # the URL of a mirror
 SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
 
+# The prefix that packages are told they have. It names no staging folder, and only root could create it.
+_NOWHERE = "/opt/sealift/env"
+
 
 class Package(BaseModel):
     name: str
@@ -85,7 +88,7 @@ def solve(cache: Cache, request: Request) -> Environment:
     return Environment(**request.model_dump(), packages=packages)
 
 
-def link(cache: Cache, environment: Environment, prefix: Path, pretend_prefix: str | None = None) -> None:
+def link(cache: Cache, environment: Environment, prefix: Path) -> None:
     """Install into `prefix`. Files are hard links into the package cache: replace them, never edit them."""
     try:
         asyncio.run(
@@ -97,7 +100,7 @@ def link(cache: Cache, environment: Environment, prefix: Path, pretend_prefix: s
                 execute_link_scripts=False,
                 show_progress=False,
                 client=rattler.Client.default_client(),
-                alternative_target_prefix=pretend_prefix,
+                alternative_target_prefix=_NOWHERE,
             )
         )
     except exceptions.InstallerError as error:
@@ -108,7 +111,7 @@ def tools(cache: Cache, environment: Environment, what: str) -> Path:
     """A prefix of programs to run on the staging host."""
     return cache.step(
         "tools",
-        [cache.root, pins(environment)],  # a prefix knows its own path
+        [pins(environment), _NOWHERE],
         lambda out, _: link(cache, environment, out),
         f"installing {what}",
         fetches=True,

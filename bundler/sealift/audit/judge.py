@@ -125,7 +125,8 @@ class _Judge:
                 self.host_libraries.add(name)
                 yield from self._base_faults(name, versions)
             else:
-                hint = f"; add `conda: [{_CONDA_PACKAGES[name]}]`" if name in _CONDA_PACKAGES else ""
+                package = binary.inherits_path and _CONDA_PACKAGES.get(name)
+                hint = f"; add `conda: [{package}]`" if package else ""
                 yield f"needs {name}, which it finds neither in the bundle nor on the target{hint}"
 
     def _glibc_faults(self, versions: list[str]) -> Iterator[str]:

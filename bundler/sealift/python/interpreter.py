@@ -14,9 +14,6 @@ from sealift.cache import Cache
 from sealift.python import layout
 from sealift.recipe.targets import STAGING_ARCH, Target
 
-# Compiled-in paths point here, where only root could put something.
-_NOWHERE = "/opt/sealift/env"
-
 # Python brings these along for compiling, windows and line editing. They ship only if the recipe asks.
 _UNNEEDED = re.compile(r"ld_impl_.*|libgomp|_openmp_mutex|libpython|tk|xorg-.*|readline")
 _KEPT = re.compile(
@@ -56,6 +53,7 @@ def shipped_packages(environment: conda.Environment, programs: list[str]) -> lis
         if (name := pending.pop()) in by_name and name not in whole and name != "python":
             whole.add(name)
             pending += by_name[name].depends
+            pending += ["_openmp_mutex"] * (name == "libgomp")  # it holds the name that binaries ask for
     return [(p, p.name in whole) for p in environment.packages if p.name in whole or not _UNNEEDED.fullmatch(p.name)]
 
 
@@ -64,7 +62,7 @@ def lay_out(cache: Cache, environment: conda.Environment, programs: list[str], c
 
     def make(out: Path, work: Path) -> None:
         shutil.rmtree(work)
-        conda.link(cache, environment, work, _NOWHERE)
+        conda.link(cache, environment, work)
         for package, whole in shipped_packages(environment, programs):
             record = json.loads(next(work.glob(f"conda-meta/{package.name}-{package.version}-*.json")).read_bytes())
             for path in _chosen(record["files"], whole):

@@ -29,7 +29,7 @@ def build(cache: Cache, glibc: str) -> Path:
 
     def make(out: Path, work: Path) -> None:
         shutil.rmtree(work)
-        conda.link(cache, environment, work, "/opt/shell")
+        conda.link(cache, environment, work)
         for folder in ("etc", "lib64", "usr/bin", "proc", "sys", "dev/shm", "tmp", "srv", "root", "opt/runtime"):
             (out / folder).mkdir(parents=True)
         for link, target in {"bin": "usr/bin", "lib": "lib64", "usr/lib64": "../lib64", "usr/bin/sh": "bash"}.items():

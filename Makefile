@@ -1,0 +1,48 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+
+.PHONY: demo test quick lint bench schema relock clean
+
+demo: $(READY)  ## Build recipes/hello, then install, start and ask it with no network
+	$(BIN)/python recipes/hello/demo.py build
+
+test: $(READY)  ## Everything, with real models, compilers and namespaces
+	@scripts/need-programs busybox bsdtar:libarchive-tools gcc git openssl \
+		qemu-aarch64-static:qemu-user-static /usr/aarch64-linux-gnu/lib/libc.so.6:libc6-arm64-cross
+	$(BIN)/pytest -n auto -m "not slow"
+	$(BIN)/pytest -m slow --durations=5
+
+quick: $(READY)  ## The inner loop: under a minute, no network
+	@scripts/need-programs busybox bsdtar:libarchive-tools gcc openssl
+	$(BIN)/pytest -q -n auto -m "not slow"
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY)  ## Time sealift against its peers
+	@scripts/need-programs minisign openssl zstd
+	$(BIN)/pip install -q -e '.[bench]'
+	$(BIN)/python benchmarks/bundles.py
+	$(BIN)/python benchmarks/vendoring.py
+
+schema: $(READY)
+	$(BIN)/sealift schema > docs/recipe.schema.json
+
+relock: $(READY)
+	CUSTOM_COMPILE_COMMAND="make relock" $(BIN)/pip-compile -q --generate-hashes --allow-unsafe --strip-extras \
+		--no-emit-options --extra agent --extra dev -o requirements-dev.txt pyproject.toml
+
+clean:
+	[ ! -d build ] || chmod -R u+w build
+	rm -rf build .venv
+
+$(READY): pyproject.toml requirements-dev.txt
+	@echo "setting up .venv (about a minute, once)"
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements-dev.txt
+	$(BIN)/pip install -q --no-deps -e .
+	@touch $@
