@@ -67,7 +67,6 @@ def build(arguments: Namespace) -> Report:
         keys.load(arguments.key, arguments.passphrase_file),
         Cache(arguments.cache, offline=arguments.offline),
     )
-    os.umask(os.umask(0o022) & 0o077)  # tools copy the owner's bits into what they make
     name, version, texts, bundles = source.recipe.name, source.recipe.version, [], []
     with cache.in_use():
         for target, path in zip(chosen, outputs, strict=True):

@@ -1,5 +1,6 @@
 """Run another program: quietly while it works, and with the end of its output when it fails."""
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -13,6 +14,8 @@ from sealift_runtime.console import say
 from sealift_runtime.errors import SealiftError
 
 BARE_ENV = {"PATH": "/usr/bin:/bin", "LC_ALL": "C.UTF-8", "PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1"}
+_PR_SET_PDEATHSIG = 1
+_prctl = ctypes.CDLL(None).prctl
 _HEARTBEAT = 20
 _LINES_SHOWN = 30
 
@@ -37,7 +40,16 @@ def run(
             return [line for line in tail.decode(errors="replace").splitlines() if line.strip()][-_LINES_SHOWN:]
 
         process = subprocess.Popen(
-            command, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=pass_fds
+            command,
+            env=env,
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=pass_fds,
+            umask=0o022,
+            # If we are killed, it must not go on writing in a step that the next build will take over.
+            preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
         )
         try:
             while process.returncode is None:

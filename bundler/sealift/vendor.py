@@ -1,11 +1,11 @@
 """Add what the lock pins to a payload: the interpreter, the wheels, the engine and the models."""
 
 import dataclasses
-import email.parser
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from sealift import conda, download
 from sealift.cache import Cache, file_sha256
@@ -18,13 +18,20 @@ from sealift.python.uv import Package
 from sealift.recipe.reader import RecipeFile
 from sealift.recipe.schema import Model
 from sealift.recipe.targets import Target
-from sealift.review import licences
 from sealift.review.components import Component
 from sealift_runtime import __version__
 from sealift_runtime.console import say
 
 # Wheels often carry these by mistake, and then collide. Nothing imports them, so the first copy is kept.
 _STRAY = re.compile(r".*/site-packages/((tests?|docs?|examples?)/.*|(README|LICEN[CS]E|CHANGE|NOTICE|AUTHORS)[^/]*)")
+
+
+class _Wheel(NamedTuple):
+    file: Path
+    sha256: str
+    tree: Path
+    component: Component
+    public: bool
 
 
 class Vendor:
@@ -49,9 +56,6 @@ class Vendor:
         for model in self._recipe.models:
             self._add_model(model)
 
-    def python_version(self) -> str:
-        return self._environments["env"].version_of("python")
-
     def _staging_python(self) -> Path:
         with self._one_at_a_time:
             return (
@@ -66,51 +70,45 @@ class Vendor:
             self.components.append(Component("conda", package.name, package.version, package.licence, package.sha256))
 
     def _add_wheels(self) -> None:
-        version = self.python_version()
-        target = dataclasses.replace(self._target, python=version)
-        builder = sources.Sources(self._cache, self._lock.inputs, self._lock.uv, target)
-        built = {
-            package["name"]: builder.build(
-                package, self._pins.built[package["name"]], self._environments, self._staging_python
-            )
+        inputs, version = self._lock.inputs, self._environments["env"].version_of("python")
+        fetcher = sources.Sources(self._cache, inputs, self._lock.uv, dataclasses.replace(self._target, python=version))
+        built = {  # one at a time, since each takes every core
+            package["name"]: fetcher.build(package, pin, self._environments, self._staging_python)
             for package in self._packages
-            if package["name"] in self._pins.built
+            if (pin := self._pins.built.get(package["name"]))
         }
 
-        def prepare_wheel(package: Package) -> tuple[Path, str, Path]:
+        def prepare_wheel(package: Package) -> _Wheel:
             place = sources.place_of(package) or {}
-            wheel = built.get(package["name"]) or builder.file(place)
-            sha256 = file_sha256(wheel) if package["name"] in built else place["hashes"]["sha256"]
-            return wheel, sha256, wheels.lay_out(self._cache, wheel, sha256, version, self._staging_python)
+            locked = place.get("hashes", {}).get("sha256")  # of the source, for what is built here
+            file = built.get(package["name"]) or fetcher.file(place)
+            sha256 = file_sha256(file) if package["name"] in built else locked
+            tree = wheels.lay_out(self._cache, file, sha256, version, self._staging_python)
+            public = "url" in place and not inputs.has_own_index()
+            return _Wheel(file, sha256, tree, wheels.describe(tree, package["name"], locked), public)
 
         with ThreadPoolExecutor(download.PARALLEL) as pool:
             prepared = list(pool.map(prepare_wheel, self._packages))
-        listed, wheelhouse = [], self._lock.inputs.section.wheelhouse
-        for package, (wheel, sha256, tree) in zip(self._packages, prepared, strict=True):
-            metadata = email.parser.BytesHeaderParser().parsebytes(
-                next(tree.glob("lib/*/*/*.dist-info/METADATA")).read_bytes()
-            )
-            name, found_version = package["name"], str(metadata["Version"])
-            place = sources.place_of(package) or {}
-            public = place.get("url", "").startswith("https://files.pythonhosted.org/")
-            self._payload.add_tree(layout.PREFIX, tree, f"the wheel {name}", public=public, yielding=_STRAY)
-            locked = place.get("hashes", {}).get("sha256")  # of the source, for what was built here
-            self.components.append(Component("pypi", name, found_version, licences.of_wheel(metadata), locked))
-            if wheelhouse:
-                self._payload.add_file(f"{Path(wheelhouse, wheel.name)}", wheel, "python.wheelhouse", public=public)
-                listed.append(f"{name}=={found_version} --hash=sha256:{sha256}\n")
-        if wheelhouse:
-            self._payload.add_bytes(
-                f"{Path(wheelhouse, 'requirements.txt')}", "".join(listed).encode(), "python.wheelhouse"
-            )
+        for wheel in prepared:
+            origin = f"the wheel {wheel.component.name}"
+            self._payload.add_tree(layout.PREFIX, wheel.tree, origin, public=wheel.public, yielding=_STRAY)
+            self.components.append(wheel.component)
+        if inputs.section.wheelhouse:
+            self._add_wheelhouse(Path(inputs.section.wheelhouse), prepared)
         if self._recipe.agent:
-            self._payload.add_tree(
-                layout.PREFIX, wheels.lay_out_agent(self._cache, version, self._staging_python), "the agent"
-            )
+            agent = wheels.lay_out_agent(self._cache, version, self._staging_python)
+            self._payload.add_tree(layout.PREFIX, agent, "the agent")
             self.components.append(Component("program", "sealift-agent", __version__, "Apache-2.0"))
         for line in self.held_back:
             say(f"held back by the target: {line}")
-        say(f"vendored {len(self._packages)} wheels for Python {version}")
+        say(f"vendored Python {version} and {len(prepared)} wheel{'s' * (len(prepared) != 1)}")
+
+    def _add_wheelhouse(self, folder: Path, prepared: list[_Wheel]) -> None:
+        origin, lines = "python.wheelhouse", []
+        for wheel in prepared:
+            self._payload.add_file(str(folder / wheel.file.name), wheel.file, origin)
+            lines.append(f"{wheel.component.name}=={wheel.component.version} --hash=sha256:{wheel.sha256}\n")
+        self._payload.add_bytes(str(folder / "requirements.txt"), "".join(lines).encode(), origin)
 
     def _engine(self) -> Engine:
         assert self._pins.llama_cpp, "the lock pins it for each recipe that needs it"

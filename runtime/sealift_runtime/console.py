@@ -99,7 +99,7 @@ def size(count: float) -> str:
 
 def columns(rows: dict[str, object]) -> str:
     width = max(map(len, rows))
-    return "\n".join(f"{name:<{width}}  {printable(str(value))}" for name, value in rows.items())
+    return "\n".join(printable(f"{name:<{width}}  {value}") for name, value in rows.items())
 
 
 class Progress:

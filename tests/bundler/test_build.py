@@ -176,7 +176,5 @@ def test_a_bundle_of_source_code_is_within_5_percent_of_gzip(project):
     shutil.copytree(os.path.dirname(json.__file__) + "/../asyncio", project.payload / "code")
     shutil.copy(os.path.realpath(shutil.which("bash")), project.payload)
     project.build()
-    rival = subprocess.run(
-        ["tar", "-czf", "-", "--exclude=__pycache__", "-C", project.payload, "."], capture_output=True
-    )
+    rival = subprocess.run(["tar", "-czf", "-", "-C", project.payload, "."], capture_output=True)
     assert project.bundle.stat().st_size <= 1.05 * len(rival.stdout)

@@ -106,17 +106,17 @@ def test_a_useless_database_is_never_a_clean_scan(project, content):
         scan(project, source="osv.json")
 
 
-def test_the_service(project, tmp_path, monkeypatch):
+def test_the_service(project, tmp_path):
     answer = tmp_path / "api/some-thing/1.0/json"
     with http_server(tmp_path) as address:
-        monkeypatch.setenv(vulnerabilities.SERVICE_VARIABLE, f"http://{address}/api")
+        service = f"http://{address}/api"
         with pytest.raises(SealiftError, match="knows none"):
-            scan(project, source="pypi")
+            scan(project, source=service)
         write(answer, '{"info": {}}')  # as a mirror answers
         with pytest.raises(SealiftError, match="did not run"):
-            scan(project, source="pypi")
+            scan(project, source=service)
         write(answer, '{"vulnerabilities": [{"id": "TEST-1", "aliases": []}]}')
         with pytest.raises(UsageError, match="TEST-1"):
-            scan(project, source="pypi")
+            scan(project, source=service)
         write(answer, '{"vulnerabilities": []}')
-        assert scan(project, source="pypi")["not_scanned"] == ["private", "python"]
+        assert scan(project, source=service)["not_scanned"] == ["private", "python"]

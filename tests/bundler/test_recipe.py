@@ -72,7 +72,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}, *a{n - 
         ("target: centos-7", "recipe.yaml:4: target: unknown target 'centos-7'; did you mean `centos7`?"),
         ("target: [rhel8, rhel8]", "two targets are called rhel8"),
         ("target: {base: rhel8-aarch64, cpu: x86-64-v3}", "does not describe an aarch64 processor"),
-        ("smoke: [{url: 'http://example.com/'}]", "expected a URL such as http://127.0.0.1"),
+        ("smoke: [{url: '127.0.0.1:8000'}]", "expected a URL such as http://127.0.0.1"),
         ("loop: &a [*a]", "32 levels deep"),
         ("deep: " + "[" * 5000 + "]" * 5000, "32 levels"),
         (BOMB, "at most 100000 values"),

@@ -66,6 +66,14 @@ def test_faults_that_only_running_shows(project, library, message):
     assert message in project.build(code=1).stderr
 
 
+def test_an_agent_on_the_sites_own_address_with_its_own_state_folder(project):
+    write(project.folder / "config.yaml", "host: 192.0.2.10\nport: 9000\nstate_dir: /var/lib/agent")
+    project.describe("agent: true", start="[]")
+    assert project.build().json["rehearsal"]["status"] == "passed"
+    write(project.folder / "config.yaml", "prot: 9000")
+    assert "the nearest is `port`" in project.build(code=1).stderr
+
+
 def test_a_wrong_answer(project):
     server(project, "def use(): pass", expect="something else")
     assert "expected status 200 and the text 'something else'" in project.build(code=1).stderr

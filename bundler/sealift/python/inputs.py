@@ -67,6 +67,10 @@ class Inputs:
             variables["UV_FIND_LINKS"] = ",".join(urls)
         return variables
 
+    def has_own_index(self) -> bool:
+        """Then a downloaded package may be the site's own, and may hold its secrets."""
+        return any("://" in text for text in self._index_settings())
+
     def logins(self) -> dict[str, tuple[str, str]]:
         """Every login that the recipe, its files or uv's variables give. ~/.netrc is read by the clients."""
         found = {}
@@ -80,11 +84,14 @@ class Inputs:
         logins = {login for url in self._urls() for login in _LOGIN.findall(url)[:1]}
         return [f"://{login}".encode() for login in sorted(logins) if login != "git@" and "${" not in login]
 
-    def _urls(self) -> list[str]:
+    def _index_settings(self) -> list[str]:
         section = self.section
         texts = [os.environ.get(name, "") for name in INDEX_VARIABLES]
         texts += [*self.listed, section.index_url or "", *section.extra_index_urls, *section.find_links]
-        return [url for text in texts for url in _URL.findall(_substitute(text))]
+        return list(map(_substitute, texts))
+
+    def _urls(self) -> list[str]:
+        return [url for text in self._index_settings() for url in _URL.findall(text)]
 
     def _expand(self, text: str, key: str) -> str:
         if unset := [name for name in _VARIABLE.findall(text) if name not in os.environ]:

@@ -109,7 +109,7 @@ class Sources:
 
         def make(out: Path, work: Path) -> None:
             shutil.rmtree(work)
-            shutil.copytree(self._tree(package), work / "source", symlinks=True)
+            shutil.copytree(self._tree(package), work / "source", symlinks=True, copy_function=_copy_plainly)
             if "directory" in package and (history := self._project(package) / ".git").exists():
                 (work / "source" / ".git").symlink_to(history)  # for backends that take the version from git
             (work / "constraints.txt").write_text("\n".join(pin.build_requirements))
@@ -197,6 +197,12 @@ class Sources:
     @staticmethod
     def _subdirectory(package: Package) -> str:
         return str((package.get("vcs") or place_of(package) or {}).get("subdirectory", ""))
+
+
+def _copy_plainly(source: str, destination: str) -> None:
+    """Backends copy modes into the wheel, so they must not depend on anyone's umask."""
+    shutil.copy2(source, destination)
+    os.chmod(destination, 0o755 if os.stat(source).st_mode & 0o100 else 0o644)
 
 
 def _label(package: Package) -> str:

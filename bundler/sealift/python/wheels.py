@@ -1,5 +1,6 @@
 """Wheels are unpacked and compiled here, so no installer runs on the target and all of it is signed."""
 
+import email.parser
 import io
 import os
 import warnings
@@ -17,6 +18,8 @@ from installer.utils import Scheme
 
 from sealift.cache import Cache
 from sealift.python import layout, own
+from sealift.review import licences
+from sealift.review.components import Component
 from sealift_runtime.errors import DamagedError
 
 # Some wheels carry stale bytecode. It is left out, as it should be, and we compile our own.
@@ -53,6 +56,12 @@ def lay_out(cache: Cache, wheel: Path, sha256: str, version: str, compiler: Call
         layout.compile_tree(compiler(), out)
 
     return cache.step("wheel", [sha256, version], make)
+
+
+def describe(tree: Path, name: str, sha256: str | None) -> Component:
+    path = next(tree.glob("lib/*/site-packages/*.dist-info/METADATA"))
+    metadata = email.parser.HeaderParser().parsestr(path.read_text("utf-8", "replace"))
+    return Component("pypi", name, str(metadata["Version"]), licences.of_wheel(metadata), sha256)
 
 
 def lay_out_agent(cache: Cache, version: str, compiler: Callable[[], Path]) -> Path:

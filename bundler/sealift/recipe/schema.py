@@ -67,9 +67,7 @@ Name = Annotated[str, _matching(documents.NAME, "up to 63 letters, digits, `.`, 
 Variable = Annotated[str, _matching(documents.VARIABLE, "the name of an environment variable")]
 Destination = Annotated[Text, AfterValidator(_inside)]
 Texts = Annotated[list[Text], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
-Loopback = Annotated[
-    str, _matching(r"http://(127\.0\.0\.1|localhost|\[::1\])(:\d+)?(/.*)?", "a URL such as http://127.0.0.1:8000/")
-]
+Url = Annotated[str, _matching(r"http://[^/\s]+(/.*)?", "a URL such as http://127.0.0.1:8000/")]
 
 
 class Section(BaseModel):
@@ -113,7 +111,7 @@ class Model(Section):
 
 
 class Smoke(Section):
-    url: Loopback | None = Field(default=None, description="A request to the started application.")
+    url: Url | None = Field(default=None, description="A request to the started application.")
     run: Annotated[list[Text], Field(min_length=1)] | None = Field(
         default=None, description="A command to run instead."
     )
@@ -132,7 +130,7 @@ class Smoke(Section):
 
 
 class Rehearsal(Section):
-    ready: Loopback | None = Field(default=None, description="Smoke steps wait until this answers 200.")
+    ready: Url | None = Field(default=None, description="Smoke steps wait until this answers 200.")
     timeout: int = Field(default=300, gt=0, le=86400, description="Seconds for the start, and for each step.")
     allow: Texts = Field(default=[], description="The site's own host names (with *) and networks.")
     skip: Text | None = Field(
@@ -141,7 +139,7 @@ class Rehearsal(Section):
 
 
 class Vulnerabilities(Section):
-    source: Text = Field(description="An OSV database (a zip, a folder or a JSON file), or `pypi`.")
+    source: Text = Field(description="An OSV database (a zip, a folder or a JSON file), or a PyPI JSON API's URL.")
     ignore: Texts = Field(default=[], description="Advisory ids that have been reviewed and accepted.")
 
 

@@ -50,9 +50,9 @@ class Director:
         say(f"rehearsing on glibc {self._glibc} with no network")
         scratch = Path(tempfile.mkdtemp(dir=self._cache.area("rehearsals")))
         try:
-            (scratch / "srv").mkdir()
-            (scratch / "srv" / "key.pub").write_bytes(trust.to_pem(key))
-            planned = plan.Plan(script=self._script, system=root, runtime=runtime, scratch=scratch, bundle_fd=bundle_fd)
+            (top := scratch / "top").mkdir()
+            (top / plan.KEY).write_bytes(trust.to_pem(key))
+            planned = plan.Plan(script=self._script, system=root, runtime=runtime, top=top, bundle_fd=bundle_fd)
             (scratch / "plan.json").write_text(planned.model_dump_json(by_alias=True))
             command: list[str | Path] = [
                 *UNSHARE,

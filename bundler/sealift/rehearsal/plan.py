@@ -10,19 +10,21 @@ from sealift.pack.payload import Payload
 from sealift.recipe.reader import RecipeFile
 from sealift.recipe.schema import Smoke
 
+KEY = "key.pub"  # in the top
+
 
 class Script(BaseModel):
-    ready: str | None
-    steps: list[Smoke]
-    timeout: int
-    allow: list[str]
+    ready: str | None = None
+    steps: list[Smoke] = []
+    timeout: int = 0
+    allow: list[str] = []
 
 
 class Plan(BaseModel):
     script: Script
-    system: Path  # the target's root folder
+    system: Path  # the pattern of the target's root folder
     runtime: Path
-    scratch: Path
+    top: Path  # where that root is put together
     bundle_fd: int
 
 
@@ -33,28 +35,29 @@ class Outcome(BaseModel):
 
 
 def script(source: RecipeFile, payload: Payload) -> Script:
-    recipe = source.recipe
-    ready, steps = _agent_steps(source) if recipe.agent and not recipe.start else (None, [])
-    steps += recipe.smoke
-    resolved = [
+    recipe, settings = source.recipe, source.recipe.rehearsal
+    agent = _agent_script(source) if recipe.agent and not recipe.start else Script()
+    steps = [
         step.model_copy(update={"run": start_command.resolve(source, payload, step.run, "smoke")}) if step.run else step
-        for step in steps
+        for step in (*agent.steps, *recipe.smoke)
     ]
-    settings = recipe.rehearsal
-    return Script(ready=settings.ready or ready, steps=resolved, timeout=settings.timeout, allow=settings.allow)
+    ready = settings.ready or agent.ready
+    return Script(ready=ready, steps=steps, timeout=settings.timeout, allow=settings.allow + agent.allow)
 
 
-def _agent_steps(source: RecipeFile) -> tuple[str, list[Smoke]]:
+def _agent_script(source: RecipeFile) -> Script:
     """The agent is always asked one real question. The recipe's own steps get its user as ${TOKEN}."""
     path = source.locate(source.recipe.config or "")
     try:
-        config = dict(yaml.safe_load(path.read_bytes()) or {})
+        config = dict(yaml.load(path.read_bytes(), yaml.BaseLoader) or {})
     except (yaml.YAMLError, ValueError, TypeError):
         config = {}  # the agent will refuse it in its own words
-    address = f"http://127.0.0.1:{config.get('port', 8000)}"
+    host = str(config.get("host") or "0.0.0.0")
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)  # any other address is local in a rehearsal too
+    address = f"http://{f'[{host}]' if ':' in host else host}:{config.get('port') or 8000}"
     add_user = ["sealift-agent", "user", "add", "rehearsal", "--role", "user", "--config", path.name]
     steps = [Smoke(run=add_user, save="TOKEN")]
     if source.recipe.engine and source.recipe.models:
         token, question = {"Authorization": "Bearer ${TOKEN}"}, {"input": "Say hello."}
         steps.append(Smoke(url=f"{address}/invoke", headers=token, json=question, expect='"status":"success"'))
-    return f"{address}/health", steps
+    return Script(ready=f"{address}/health", steps=steps, allow=[host])

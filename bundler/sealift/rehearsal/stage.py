@@ -19,7 +19,7 @@ import requests
 from sealift.recipe.schema import Smoke
 from sealift.rehearsal import system
 from sealift.rehearsal.network import Watch
-from sealift.rehearsal.plan import Outcome, Plan
+from sealift.rehearsal.plan import KEY, Outcome, Plan
 from sealift_runtime.check import authenticate
 from sealift_runtime.root import Root
 from sealift_runtime.start import SYSTEM_PATH, environment
@@ -37,9 +37,9 @@ class _FailureError(Exception):
 class _Stage:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._script = plan, plan.script
-        self._top = plan.scratch / "top"
+        self._top = plan.top
         self._chroot = shutil.which("chroot", path=SYSTEM_PATH) or "chroot"
-        self._log = plan.scratch / "application.log"
+        self._log = plan.top.with_name("application.log")
         self._saved: dict[str, str] = {}
         self._http = requests.Session()
         self._http.trust_env = False
@@ -50,7 +50,7 @@ class _Stage:
     def play(self) -> Outcome:
         failure, details = None, []
         try:
-            self._operate("the install failed", "install", "-", "--trust", "/srv/key.pub", stdin=self._plan.bundle_fd)
+            self._operate("the install failed", "install", "-", "--trust", f"/{KEY}", stdin=self._plan.bundle_fd)
             self._run_application()
             self._operate("the application changed its own release, so it would never start again", "check")
         except _FailureError as error:
@@ -62,17 +62,20 @@ class _Stage:
         return Outcome(failure=failure, details=details, answers=self._answers)
 
     def _mount(self) -> None:
+        """The root is scratch, so the application may write where a host would let it. The cache's files are not."""
         socket.sethostname(system.HOSTNAME)
-        scratch = self._plan.scratch
-        self._top.mkdir()
-        binds = {"": self._plan.system, "opt/runtime": self._plan.runtime, "proc": Path("/proc"), "sys": Path("/sys")}
-        binds |= {f"dev/{name}": Path("/dev", name) for name in system.DEVICES}
-        binds |= {place: scratch / Path(place).name for place in ("srv", "tmp", "root", "dev/shm")}
-        for place, source in binds.items():
-            if source.parent == scratch:
-                source.mkdir(exist_ok=True)
+        shared = {place: self._plan.system / place for place in system.READ_ONLY} | {"opt/runtime": self._plan.runtime}
+        kernel = {place: Path("/", place) for place in ("proc", "sys", *(f"dev/{name}" for name in system.DEVICES))}
+        shutil.copytree(
+            self._plan.system,
+            self._top,
+            symlinks=True,
+            ignore=lambda folder, names: names if Path(folder) in shared.values() else [],
+            dirs_exist_ok=True,
+        )
+        for place, source in (shared | kernel).items():
             subprocess.run(["mount", "--rbind", source, self._top / place], check=True)
-        for place in ("", "opt/runtime"):  # these are the cache's own files
+        for place in shared:
             subprocess.run(["mount", "-o", "remount,bind,ro", self._top / place], check=True)
 
     def _spawn(
@@ -101,7 +104,7 @@ class _Stage:
         with self._log.open("wb") as log:
             self._application = self._spawn([_RUNTIME, "start", "--root", _ROOT], log)
         try:
-            root = Root(self._plan.scratch / _ROOT.lstrip("/"))
+            root = Root(self._top / _ROOT.lstrip("/"))
             self._wait("it did not start", lambda: self._application.poll() == 0 or root.running_pid() is not None)
             if ready := self._script.ready:
                 self._wait(f"{ready} did not answer 200", lambda: self._status_of(ready) == 200)
@@ -168,7 +171,7 @@ class _Stage:
         return response.status_code, response.content.decode(errors="replace"), ""
 
     def _command(self, step: Smoke, root: Root) -> tuple[int, str, str]:
-        outside = os.fsencode(self._plan.scratch)
+        outside = os.fsencode(self._top)
         seen_from_here = environment(root, authenticate(root.active(), root.trust()))
         env = {name: value.replace(outside, b"") for name, value in seen_from_here.items()}
         in_release = ["/bin/sh", "-c", 'cd "$SEALIFT_RELEASE_DIR" && exec "$@"', "sh"]

@@ -10,6 +10,7 @@ from sealift.recipe.targets import OLDEST_GLIBC, STAGING_ARCH
 
 HOSTNAME = "rehearsal"
 NAME_SERVER = "127.0.0.53"
+READ_ONLY = ("lib64", "usr", "opt/shell")
 DEVICES = ("null", "zero", "random", "urandom")
 
 _PROGRAMS = ["bash", "coreutils", "findutils", "gawk", "grep", "sed"]
@@ -30,7 +31,7 @@ def build(cache: Cache, glibc: str) -> Path:
     def make(out: Path, work: Path) -> None:
         shutil.rmtree(work)
         conda.link(cache, environment, work)
-        for folder in ("etc", "lib64", "usr/bin", "proc", "sys", "dev/shm", "tmp", "srv", "root", "opt/runtime"):
+        for folder in ("etc", "lib64", "usr/bin", "proc", "sys", "dev/shm", "tmp", "var/tmp", "root", "opt/runtime"):
             (out / folder).mkdir(parents=True)
         for link, target in {"bin": "usr/bin", "lib": "lib64", "usr/lib64": "../lib64", "usr/bin/sh": "bash"}.items():
             (out / link).symlink_to(target)

@@ -6,11 +6,19 @@ from typing import Any
 from sealift.review.documents import SBOM_PATH
 from sealift_runtime.bundle import Bundle
 from sealift_runtime.console import Report, columns, size
+from sealift_runtime.errors import MalformedError
 from sealift_runtime.format.documents import Needs
 from sealift_runtime.format.tar import Span
 
 
 def summarize(bundle: Bundle) -> Report:
+    try:
+        return _summarize(bundle)
+    except (LookupError, TypeError, ValueError) as error:  # the runtime acts on none of this, so it checks none
+        raise MalformedError(f"the bundle's description of its contents is not well formed: {error!r}") from error
+
+
+def _summarize(bundle: Bundle) -> Report:
     release, checks = bundle.release, bundle.packing.checks
     files = [entry for entry in bundle.entries if entry.type == "file"]
     installed = sum(entry.size for entry in files)

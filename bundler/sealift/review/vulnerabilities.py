@@ -1,10 +1,10 @@
 """Known vulnerabilities in the wheels. A scan that could not run is an error, never a clean result."""
 
 import json
-import os
 import zipfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,11 @@ from packaging.version import InvalidVersion, Version
 
 from sealift import download
 from sealift.cache import Cache
+from sealift.python.inputs import without_login
 from sealift.recipe.reader import RecipeFile
 from sealift.recipe.schema import Vulnerabilities
 from sealift.review.components import Component
 from sealift_runtime.errors import SealiftError, UsageError
-
-SERVICE_VARIABLE = "SEALIFT_PYPI_API"
-_SERVICE = "https://pypi.org/pypi"  # the one that pip-audit asks
 
 Advisory = dict[str, Any]
 
@@ -28,14 +26,14 @@ Advisory = dict[str, Any]
 def enforce(source: RecipeFile, policy: Vulnerabilities, components: list[Component], cache: Cache) -> dict[str, Any]:
     """The record of the scan, which goes under the signature."""
     wheels = [component for component in components if component.kind == "pypi"]
-    if policy.source == "pypi":
-        cache.require_network("asking PyPI for advisories")
+    if policy.source.startswith(("http://", "https://")):
+        cache.require_network("asking for advisories")
         with ThreadPoolExecutor(download.PARALLEL) as pool:
-            answers = dict(zip(wheels, pool.map(_ask_service, wheels), strict=True))
+            answers = dict(zip(wheels, pool.map(partial(_ask_service, policy.source), wheels), strict=True))
         found = {wheel: advisories for wheel, advisories in answers.items() if advisories is not None}
         if wheels and not found:
             raise _did_not_run("the service knows none of the wheels")
-        record: dict[str, Any] = {"source": "pypi"}
+        record: dict[str, Any] = {"source": "an advisory service"}
     else:
         found, count = _search_database(source.locate(policy.source), wheels)
         record = {"source": Path(policy.source).name, "advisories": count}
@@ -62,8 +60,9 @@ def enforce(source: RecipeFile, policy: Vulnerabilities, components: list[Compon
     }
 
 
-def _ask_service(wheel: Component) -> list[Advisory] | None:
-    url = f"{os.environ.get(SERVICE_VARIABLE, _SERVICE)}/{wheel.name}/{wheel.version}/json"
+def _ask_service(service: str, wheel: Component) -> list[Advisory] | None:
+    """PyPI's JSON API, which is the service that pip-audit asks."""
+    url = f"{service.rstrip('/')}/{wheel.name}/{wheel.version}/json"
     try:
         response = download.session().get(url, timeout=download.TIMEOUT)
         if response.status_code == 404:  # a private package
@@ -71,7 +70,7 @@ def _ask_service(wheel: Component) -> list[Advisory] | None:
         response.raise_for_status()
         return list(response.json()["vulnerabilities"])
     except (requests.RequestException, KeyError, TypeError) as error:
-        raise _did_not_run(f"no list of advisories came back for {wheel.name}: {error}") from error
+        raise _did_not_run(f"no list of advisories came back for {wheel.name}: {without_login(str(error))}") from error
 
 
 def _search_database(path: Path, wheels: list[Component]) -> tuple[dict[Component, list[Advisory]], int]:
