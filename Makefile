@@ -25,7 +25,6 @@ lint: $(READY)
 
 bench: $(READY)  ## Time sealift against its peers
 	@scripts/need-programs minisign openssl zstd
-	$(BIN)/pip install -q -e '.[bench]'
 	$(BIN)/python benchmarks/bundles.py
 	$(BIN)/python benchmarks/vendoring.py
 

@@ -28,13 +28,14 @@ class Config(BaseModel):
 
     engine_path: Path = Path("engine/llama-server")
     model_path: Path | None = None
+    model_lora_path: Path | None = None
     model_n_ctx: int = Field(4096, ge=256)
     model_n_threads: int | None = Field(None, ge=1)
     model_max_tokens: int = Field(512, ge=1)
     model_timeout: float = Field(300, gt=0)
     system_prompt: str | None = None
 
-    @field_validator("state_dir", "state_db_path", "log_path", "engine_path", "model_path")
+    @field_validator("state_dir", "state_db_path", "log_path", "engine_path", "model_path", "model_lora_path")
     @classmethod
     def _from_the_file(cls, path: Path | None, info: ValidationInfo) -> Path | None:
         assert info.context, "configs come from `load`"
@@ -42,10 +43,14 @@ class Config(BaseModel):
         if path is None:
             return None
         path = (folder / path).resolve()
-        is_written = info.field_name not in ("engine_path", "model_path")
+        is_written = info.field_name in ("state_dir", "state_db_path", "log_path")
         if is_written and _is_installed(folder) and path.is_relative_to(folder):
             raise ValueError(f"{path} is inside the release, which must not change; leave the key out")
         return path
+
+    @property
+    def model_files(self) -> list[Path]:
+        return [path for path in (self.model_path, self.model_lora_path) if path]
 
     @property
     def database(self) -> Path:

@@ -24,8 +24,8 @@ _RESTART_PAUSE = 1.0
 
 class Engine:
     def __init__(self, config: Config) -> None:
-        for key, path in (("model_path", config.model_path), ("engine_path", config.engine_path)):
-            if not (path and path.is_file()):
+        for key in ("model_path", "model_lora_path", "engine_path"):
+            if (path := getattr(config, key)) and not path.is_file():
                 raise UsageError(f"{key}: {path} is not a file")
         self._config = config
         self._last_lines: deque[str] = deque(maxlen=15)
@@ -75,7 +75,7 @@ class Engine:
         process = await asyncio.create_subprocess_exec(
             *self._command(),
             cwd=private,
-            env={},  # LLAMA_ARG_* variables could change any setting
+            env=self._environment(),
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
@@ -101,6 +101,11 @@ class Engine:
                 self.is_ready = (await self.client.get("/health")).is_success
         log.info("the model is loaded")
 
+    def _environment(self) -> dict[str, str]:
+        """Only which cards to use, and where compiled PTX is kept. LLAMA_ARG_* variables could change any setting."""
+        cards = {name: os.environ[name] for name in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER") if name in os.environ}
+        return cards | {"CUDA_CACHE_PATH": str(self._config.state_dir / "cuda-cache")}
+
     def _command(self) -> list[str]:
         config = self._config
         threads = config.model_n_threads or len(os.sched_getaffinity(0))
@@ -108,5 +113,7 @@ class Engine:
             *(str(config.engine_path), "--model", str(config.model_path), "--host", "engine.sock"),
             *("--ctx-size", str(config.model_n_ctx * config.workers), "--parallel", str(config.workers)),
             *("--threads", str(threads), "--cache-ram", "0", "--offline", "--no-ui", "--no-slots"),
+            *("--load-mode", "none"),  # mapped weights would be in memory twice, once repacked for the processor
+            *(("--lora", str(config.model_lora_path)) if config.model_lora_path else ()),
             *("--log-verbosity", "2"),  # warnings and errors, and never a prompt
         ]

@@ -4,24 +4,27 @@ import posixpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sealift import start_command
+from sealift import own_files, start_command
 from sealift.audit import judge
 from sealift.cache import Cache, file_sha256
+from sealift.fit import verdicts
 from sealift.keys import Signer
 from sealift.pack import output, writer
 from sealift.pack.payload import Payload
 from sealift.python import layout
 from sealift.recipe.reader import RecipeFile
-from sealift.recipe.targets import CPU_FLAGS, DEFAULT, Target
+from sealift.recipe.schema import Recipe
+from sealift.recipe.targets import Target
 from sealift.review import documents as review
 from sealift.review.components import Component
 from sealift_runtime.console import say
+from sealift_runtime.fit.host import CPU_FLAGS
+from sealift_runtime.fit.judge import Space
+from sealift_runtime.fit.verdict import UNKNOWN, overall
 from sealift_runtime.format import documents
 
 if TYPE_CHECKING:
     from sealift.rehearsal.director import Director
-
-_NEVER_SHIPPED = [".git"]  # history holds what was deleted, and remotes can hold passwords
 
 
 class Job(NamedTuple):
@@ -43,33 +46,42 @@ class Built(NamedTuple):
 def build(job: Job) -> Built:
     source, recipe, target = job.source, job.source.recipe, job.target
     payload = Payload(never=[job.cache.root, *job.outputs])
-    config = _add_own_files(source, payload)
+    config = own_files.add(source, payload)
 
     components: list[Component] = []
     held_back: list[str] = []
     passwords: list[bytes] = []
+    never_loaded: list[str] = []
+    checks: dict[str, Any] = {"models": {}}
+    to_run = documents.Needs(matrix=source.site_matrix)
     if recipe.has_lock:
         from sealift.vendor import Vendor
 
         payload.sorted_members()  # the recipe's own mistakes come before any long step
         vendor = Vendor(source, target, job.cache, payload)
-        vendor.add_all()
+        to_run = vendor.add_all(job.signer)
         components, held_back, passwords = vendor.components, vendor.held_back, vendor.passwords
+        checks["models"], never_loaded = vendor.models, vendor.never_loaded
 
-    start = start_command.resolve(source, payload, recipe.start or _agent_command(config))
+    start = start_command.resolve(source, payload, recipe.start or _default_command(recipe, config))
     if recipe.has_python:
         hook = f"{layout.PREFIX}/{layout.site_packages(target.python)}/sealift-release.pth"
         payload.add_bytes(hook, start_command.import_paths(start, payload), "sealift")
 
-    needs, libraries = _audit(job, payload, start)
+    to_load, libraries = _audit(job, payload, start, never_loaded)
+    needs = to_run._replace(**{name: need for name, need in to_load._asdict().items() if need})
     stated = recipe.policy.licences
     components = [c._replace(licence=stated.get(c.name, c.licence)) for c in dict.fromkeys(components + libraries)]
-    checks = {"vulnerabilities": _enforce_policy(job, components)}
+    checks["vulnerabilities"] = _enforce_policy(job, components)
     payload.add_bytes(review.SBOM_PATH, review.sbom(recipe.name, recipe.version, components), "sealift")
+    checks["fit"] = _judge(job, needs, payload)
     director, checks["rehearsal"] = _plan_rehearsal(job, needs, payload)
 
-    described = {"arch": target.arch, "glibc": target.glibc, "cpu": target.cpu} if _has_target(job) else None
-    parameters = recipe.model_dump(include={"name", "version", "conda", "agent", "engine"}) | {"target": described}
+    described = {"arch": target.arch, "glibc": target.glibc, "cpu": target.cpu} if target.binds(recipe) else None
+    parameters = recipe.model_dump(include={"name", "version", "conda", "agent"})
+    parameters |= {"engine": recipe.engine_name, "target": described}
+
+    env = ({"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if needs.gpu else {}) | recipe.env  # the numbers that nvidia-smi shows
 
     def release(table_length: int, table_sha256: str) -> documents.Release:
         contents = {
@@ -79,7 +91,7 @@ def build(job: Job) -> Built:
             "provenance": review.provenance(table_sha256, parameters, components),
         }
         return documents.Release(
-            recipe.name, recipe.version, start, recipe.env, recipe.state_version, needs, config, contents,
+            recipe.name, recipe.version, start, env, recipe.state_version, needs, config, contents,
             table_length, table_sha256,
         )  # fmt: skip
 
@@ -92,49 +104,38 @@ def build(job: Job) -> Built:
     return Built(packed, needs, checks)
 
 
-def _add_own_files(source: RecipeFile, payload: Payload) -> documents.Config | None:
-    config = None
-    config_file = source.locate(source.recipe.config) if source.recipe.config else None
-    for index, item in enumerate(source.recipe.files):
-        path, origin = source.locate(item.source), f"{source.path.name}:{source.lines[('files', index)]}"
-        dest = item.dest or (path.name if posixpath.normpath(item.source) != "." else ".")
-        if path.is_dir():
-            payload.add_tree(posixpath.normpath(dest), path, origin, exclude=_NEVER_SHIPPED + item.exclude)
-        else:
-            inside = dest.endswith("/") or posixpath.normpath(dest) == "."
-            payload.add_file(posixpath.normpath(f"{dest}/{path.name}" if inside else dest), path, origin)
-    if config_file:
-        if config_file.stat().st_size > documents.MAX_CONFIG:
-            raise source.error([(("config",), f"{config_file} is over {documents.MAX_CONFIG} bytes")])
-        content = config_file.read_bytes()
-        config = documents.Config.of(config_file.name, content)
-        payload.add_bytes(config.path, content, "`config`")
-        payload.add_bytes(f"{config.path}.md5", f"{config.md5}  {config.path}\n".encode(), "`config`")
-    return config
+def _default_command(recipe: Recipe, config: documents.Config | None) -> list[str]:
+    if not recipe.agent:
+        from sealift.engines import vllm
 
-
-def _agent_command(config: documents.Config | None) -> list[str]:
+        return [vllm.SCRIPT]
     assert config, "the recipe's reader refuses an agent with neither a config nor a start command"
     return ["sealift-agent", "serve", "--config", config.path]
 
 
-def _has_target(job: Job) -> bool:
-    recipe = job.source.recipe
-    return job.target != DEFAULT or recipe.has_python or bool(recipe.conda or recipe.engine)
-
-
-def _audit(job: Job, payload: Payload, start: list[str]) -> tuple[documents.Needs, list[Component]]:
-    """The release's host needs, and the native libraries that wheels and the recipe's own files bring."""
-    if not _has_target(job):
-        program = None if start[0].startswith("/") else payload.resolve(start[0])
-        return judge.needs_of_program(payload, program) if program else documents.Needs(), []
-    needs, binaries = judge.audit(payload, job.target, job.source.recipe.policy.skip_audit)
+def _audit(job: Job, payload: Payload, start: list[str], skip: list[str]) -> tuple[documents.Needs, list[Component]]:
+    """What the binaries need of a host, and the native libraries that wheels and the recipe's own files bring."""
+    program = None if start[0].startswith("/") else payload.resolve(start[0])
+    if not job.target.binds(job.source.recipe):
+        needs = judge.needs_of_program(payload, program) if program else documents.Needs()
+        return needs._replace(executes=bool(program)), []
+    needs, binaries = judge.audit(payload, job.target, job.source.recipe.policy.skip_audit + skip)
     libraries = [
         Component("library", posixpath.basename(path), "", None, file_sha256(Path(str(member.source))), path)
         for path in binaries
         if posixpath.basename(path).startswith("lib") and (member := payload.members[path]).origin != "conda-forge"
     ]
-    return needs._replace(cpu_flags=CPU_FLAGS[job.target.cpu or "x86-64"]), libraries
+    flags = CPU_FLAGS[job.target.cpu or "x86-64"]
+    return needs._replace(cpu_flags=flags, executes=bool(program or binaries)), libraries
+
+
+def _judge(job: Job, needs: documents.Needs, payload: Payload) -> dict[str, Any]:
+    space = Space.of([member.size or 1 for member in payload.members.values()])
+    found = verdicts.require_fit(needs, job.target, space if job.target.known.disk is not None else None)
+    for each in found:
+        if each.warning:
+            say(f"warning: {each.line}")
+    return {"status": overall(found), "open": [each.line for each in found if each.verdict == UNKNOWN]}
 
 
 def _enforce_policy(job: Job, components: list[Component]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from sealift_runtime.console import Commands, Report, columns, size
-from sealift_runtime.errors import UsageError
+from sealift_runtime.errors import UnfitError, UsageError
 
 
 def init(arguments: Namespace) -> Report:
@@ -53,12 +53,30 @@ def lock(arguments: Namespace) -> Report:
     return Report("\n".join(lines), {"targets": results})
 
 
+def check(arguments: Namespace) -> Report:
+    """Say whether a recipe will fit its target, or another host. Downloads no weights."""
+    from sealift.cache import Cache
+    from sealift.fit.check import Forecast, describe
+    from sealift.recipe import probed, reader, targets
+    from sealift_runtime.fit.verdict import UNFIT
+
+    source, cache = reader.read(arguments.recipe), Cache(arguments.cache, offline=arguments.offline)
+    host = probed.read(arguments.host, Path()) if arguments.host else None
+    with cache.in_use():
+        forecasts = [Forecast(source, target, cache) for target in targets.select(source, arguments.target)]
+    results = [each.on_known_cards(host) if arguments.matrix else each.against(host) for each in forecasts]
+    refused = [result.get("verdict") == UNFIT for result in results]
+    is_unfit = all(refused) if host else any(refused)  # one host needs only one of the recipe's bundles
+    data = (results[0] if len(results) == 1 else {}) | {"targets": results}
+    return Report("\n".join(map(describe, results)), data, UnfitError.exit_code * is_unfit)
+
+
 def build(arguments: Namespace) -> Report:
     """Turn a recipe into a signed bundle."""
     from sealift import build, keys
     from sealift.cache import Cache
     from sealift.recipe import reader, targets
-    from sealift.review.summary import describe_check, describe_needs
+    from sealift.review.summary import describe_findings
 
     source = reader.read(arguments.recipe)
     chosen = targets.select(source, arguments.target)
@@ -76,8 +94,7 @@ def build(arguments: Namespace) -> Report:
             rows: dict[str, object] = {
                 "release id": packed.release_id,
                 "signed by": signer.fingerprint,
-                "host needs": describe_needs(needs),
-                "rehearsal": describe_check(checks["rehearsal"]),
+                **describe_findings(needs, checks),
             }
             texts.append(
                 f"built {name} {version}: {path}, {size(packed.length)}, {packed.files} files\n{columns(rows)}"
@@ -88,6 +105,7 @@ def build(arguments: Namespace) -> Report:
                     "target": target.name,
                     "release_id": packed.release_id,
                     "bytes": packed.length,
+                    "host": needs.to_json(),
                     **checks,
                 }
             )
@@ -168,7 +186,7 @@ def main() -> None:
     commands = Commands.named("sealift", "Turn one recipe into one signed tar.gz for a host with no network.")
     verbs = {
         handler: commands.verb(handler.__name__, handler)
-        for handler in (init, keygen, lock, build, inspect, runtime, cache, schema)
+        for handler in (init, keygen, lock, check, build, inspect, runtime, cache, schema)
     }
 
     verbs[init].add_argument("dir", type=Path, nargs="?", default=Path())
@@ -178,12 +196,15 @@ def main() -> None:
     verbs[keygen].add_argument("--algorithm", choices=["p256", "ed25519"], default="p256")
     verbs[keygen].add_argument("--no-passphrase", action="store_true", help="leave the private key unencrypted")
 
-    for verb in (verbs[lock], verbs[build]):
+    for verb in (verbs[lock], verbs[check], verbs[build]):
         verb.add_argument("recipe", type=Path, help="a recipe, or a folder with a recipe.yaml")
         verb.add_argument(
-            "--target", action="append", default=[], help="one of the recipe's targets, a preset or a host.json"
+            "--target", action="append", default=[], help="one of the recipe's targets, a preset or a probed host"
         )
     verbs[lock].add_argument("--upgrade", action="store_true", help="take the newest of everything")
+
+    verbs[check].add_argument("--host", help="judge against this host.json or probe code, in place of the target")
+    verbs[check].add_argument("--matrix", action="store_true", help="judge against every known card")
 
     verbs[build].add_argument("--key", type=Path, required=True, help="the private key to sign with")
     verbs[build].add_argument("-o", "--output", type=Path, required=True, metavar="OUT.tar.gz")
@@ -204,9 +225,9 @@ def main() -> None:
 
     for handler in (keygen, build):
         verbs[handler].add_argument("--passphrase-file", type=Path, metavar="FILE", help="or set SEALIFT_PASSPHRASE")
-    for handler in (build, runtime):
+    for handler in (check, build, runtime):
         verbs[handler].add_argument("--offline", action="store_true", help="use only what the cache holds")
-    for handler in (lock, build, runtime, cache):
+    for handler in (lock, check, build, runtime, cache):
         default = os.environ.get("SEALIFT_CACHE") or None
         verbs[handler].add_argument("--cache", type=Path, default=default, metavar="DIR", help="or set SEALIFT_CACHE")
     commands.run()

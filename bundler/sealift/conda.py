@@ -11,8 +11,8 @@ from rattler.package import BuildString
 
 from sealift.cache import Cache
 from sealift.recipe.targets import STAGING_ARCH
-from sealift_runtime import host
 from sealift_runtime.errors import SealiftError, UsageError
+from sealift_runtime.fit.probe import probe
 
 CHANNEL_VARIABLE = "SEALIFT_CONDA_FORGE"  # the URL of a mirror
 SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
@@ -47,7 +47,7 @@ class Environment(Request):
 
 
 def for_staging(*specs: str) -> Request:
-    return Request(specs=list(specs), arch=STAGING_ARCH, glibc=host.probe().glibc)
+    return Request(specs=list(specs), arch=STAGING_ARCH, glibc=probe().glibc)
 
 
 def solve(cache: Cache, request: Request) -> Environment:

@@ -23,6 +23,7 @@ _UNUSED = ("asyncio", "bz2", "decimal", "email", "http", "lzma", "multiprocessin
 _OPTIONS = [
     *("--name", PROGRAM, "--strip", "--noupx", "--python-option=X utf8"),
     "--hidden-import=isal.igzip_lib",  # imported from C, where PyInstaller does not look
+    f"--collect-data={_PACKAGE}",
     *(f"--exclude-module={name}" for name in _UNUSED),
 ]
 

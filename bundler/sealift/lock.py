@@ -10,16 +10,17 @@ import tomli_w
 from packaging.pylock import Pylock, PylockValidationError
 from pydantic import BaseModel
 
-from sealift import conda, engine, toolchain
+from sealift import conda, toolchain
 from sealift.cache import Cache, digest, file_sha256
-from sealift.models import hub, prepare
+from sealift.engines import cuda, llama_cpp, vllm
+from sealift.engines.llama_cpp import EnginePin
+from sealift.models import catalogue, hub, prepare
 from sealift.python import interpreter, layout, sources
 from sealift.python.inputs import Inputs
 from sealift.python.resolve import Resolver
 from sealift.python.uv import Package, Uv
 from sealift.recipe import targets
 from sealift.recipe.reader import RecipeFile
-from sealift.recipe.schema import Model
 from sealift.recipe.targets import Target
 from sealift_runtime import disk
 from sealift_runtime.console import say
@@ -35,7 +36,7 @@ class Pins(BaseModel):
     projects: dict[str, str] = {}  # and of each project folder's metadata
     held_back: list[str] = []
     built: dict[str, sources.SourcePin] = {}
-    llama_cpp: engine.EnginePin | None = None
+    llama_cpp: EnginePin | None = None
     models: dict[str, hub.HubPin] = {}
     environments: dict[str, conda.Environment] = {}
 
@@ -49,11 +50,21 @@ class Locked(NamedTuple):
     pins: Pins
     packages: list[Package]
 
+    def version_of(self, name: str) -> str | None:
+        return next((package.get("version") for package in self.packages if package["name"] == name), None)
+
 
 class Lock:
     def __init__(self, source: RecipeFile, target: Target, cache: Cache) -> None:
         self._source, self._recipe, self._target, self._cache = source, source.recipe, target, cache
         self.inputs = Inputs.read(source)
+        self.programs = list(source.recipe.conda)
+        if source.recipe.engine and source.recipe.engine.name == "vllm":
+            barred = vllm.constraints(target.cuda or "")
+            self.inputs.require(vllm.requirement(source.recipe.engine), wheel_only=True, constraints=barred)
+            self.programs += vllm.programs(target)
+        elif source.recipe.engine_name == llama_cpp.CARRIER:
+            self.inputs.require(f"{llama_cpp.CARRIER}=={llama_cpp.VERSION}")
         self.path = source.folder / "sealift.lock"
         is_only = [own.name for own in targets.of_recipe(source)] == [target.name]
         # The only target's pins go by no name, so that changing that target makes them stale.
@@ -61,7 +72,15 @@ class Lock:
         self.pylock = source.folder / ("pylock.toml" if is_only else f"pylock.{target.name.replace('.', '_')}.toml")
 
     def uv(self) -> Uv:
-        return Uv(self._cache, self._source.folder, self.inputs.uv_variables(), self.inputs.section.no_index)
+        inputs = self.inputs
+        return Uv(self._cache, self._source.folder, inputs.uv_variables(), inputs.section.no_index, inputs.constraints)
+
+    def peek(self) -> Locked:
+        """What a stale lock still says too, and nothing if there is none."""
+        pins = self._read().targets.get(self._key, Pins())
+        return Locked(
+            pins, self._read_packages() if pins.inputs.get("python") == self._fingerprints()["python"] else []
+        )
 
     def current(self) -> Locked:
         """The lock as it stands, made first if there is none. A stale one is an error."""
@@ -94,21 +113,23 @@ class Lock:
             pins.environments[role] = before if before and same else conda.solve(self._cache, request)
             return pins.environments[role]
 
+        for model in recipe.models:
+            if model.source.startswith("hf:"):
+                pins.models[model.source] = old.models.get(model.source) or hub.pin(self._cache, model.source)
+        converts = any(catalogue.needs_converter(self._source, model, pins.models) for model in recipe.models)
         if recipe.has_python or recipe.conda:
-            shipped = solve("env", interpreter.request(self._target, python=recipe.has_python, programs=recipe.conda))
+            shipped = solve("env", interpreter.request(self._target, python=recipe.has_python, programs=self.programs))
             if any(package.name == "python" for package in shipped.packages):
                 solve("staging-python", interpreter.staging_request(shipped))
         if recipe.has_python:
             packages = self._resolve(pins, kept)
-        for model in recipe.models:
-            if model.source.startswith("hf:"):
-                pins.models[model.source] = old.models.get(model.source) or hub.pin(self._cache, model.source)
-        converts = any(self._is_converted(model) for model in recipe.models)
         if converts:
             solve("converter", prepare.converter_request())
-        if recipe.engine or converts or any(model.quantize for model in recipe.models):
-            engine.require_buildable(self._target)
-            pins.llama_cpp = old.llama_cpp or engine.pin(dataclasses.replace(self.uv(), no_index=False))
+        if recipe.engine_name == "llama.cpp" and self._target.cuda:
+            solve("cuda", cuda.request(self._target))
+        if recipe.engine_name == "llama.cpp" or converts or any(model.quantize for model in recipe.models):
+            llama_cpp.require_buildable(self._target)
+            pins.llama_cpp = old.llama_cpp or llama_cpp.pin(dataclasses.replace(self.uv(), no_index=False))
         if pins.llama_cpp or any(pin.native for pin in pins.built.values()):
             solve("compiler", toolchain.request(self._target))
 
@@ -128,25 +149,21 @@ class Lock:
         pins.projects = {folder: self._project_digest(folder) for folder in folders}
         return packages
 
-    def _is_converted(self, model: Model) -> bool:
-        is_hub = model.source.startswith("hf:")
-        is_gguf = (
-            model.source.partition("@")[0].endswith(".gguf") if is_hub else self._source.locate(model.source).is_file()
-        )
-        return not is_gguf and bool(self._recipe.engine or model.quantize)
-
     def _fingerprints(self) -> dict[str, str]:
         recipe, target = self._recipe, self._target
-        models = [
-            (m.source * m.source.startswith("hf:"), self._is_converted(m), bool(m.quantize)) for m in recipe.models
+        models = [  # with no pins, a hub's model counts by what the recipe asks of it
+            (m.source, catalogue.may_convert(recipe, m), bool(m.quantize))
+            if m.source.startswith("hf:")
+            else ("", catalogue.needs_converter(self._source, m, {}), bool(m.quantize))
+            for m in recipe.models
         ]
         return {
-            "the target": digest([target.arch, target.glibc, target.python]),
+            "the target": digest([target.arch, target.glibc, target.python, target.cuda]),
             "the staging host's architecture": digest(targets.STAGING_ARCH),
             "python": digest([recipe.has_python, self.inputs.fingerprint()]),
             "conda": digest(recipe.conda),
             "models": digest(sorted(models)),
-            "engine": digest(recipe.engine),
+            "engine": digest(recipe.engine_name),
         }
 
     def _project_digest(self, folder: str) -> str:

@@ -15,19 +15,17 @@ _COMPILERS = {"cc": "gcc", "gcc": "gcc", "c++": "g++", "g++": "g++"}
 _BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "objdump", "ranlib", "strip")
 
 
-def request(target: Target) -> conda.Request:
+def request(target: Target, gcc: str = "=13") -> conda.Request:
     subdir = conda.SUBDIRS[target.arch]
     sysroot = f"sysroot_{subdir}={target.newest_within(SYSROOTS)}"
-    return conda.for_staging(f"gxx_impl_{subdir}=13", sysroot, "cmake", "make", "ninja")
+    return conda.for_staging(f"gxx_impl_{subdir}{gcc}", sysroot, "cmake", "make", "ninja")
 
 
-def sysroot(prefix: Path) -> Path:
-    return next(prefix.glob("*-conda-linux-gnu/sysroot"))
+def sysroot(top: Path) -> Path:
+    return next(top.glob("*-conda-linux-gnu/sysroot"))
 
 
-def environment(cache: Cache, pinned: conda.Environment) -> dict[str, str]:
-    """Variables under which `cc`, `cmake` and the rest are the pinned ones."""
-
+def prefix(cache: Cache, pinned: conda.Environment) -> Path:
     def make(out: Path, _: Path) -> None:
         conda.link(cache, pinned, out)
         for specs in out.glob("lib/gcc/*/*/specs"):  # as shipped, they put this folder in every RPATH
@@ -46,10 +44,15 @@ def environment(cache: Cache, pinned: conda.Environment) -> dict[str, str]:
         for name in ("libstdc++.so.6", "libgcc_s.so.1"):  # for programs that a build compiles and then runs
             (libraries / name).symlink_to(out / "lib" / name)
 
-    prefix = cache.step("compiler", [cache.root, conda.pins(pinned)], make, "installing the compiler", fetches=True)
+    return cache.step("compiler", [cache.root, conda.pins(pinned)], make, "installing the compiler", fetches=True)
+
+
+def environment(cache: Cache, pinned: conda.Environment) -> dict[str, str]:
+    """Variables under which `cc`, `cmake` and the rest are the pinned ones."""
+    top = prefix(cache, pinned)
     return tools.BARE_ENV | {
-        "PATH": f"{prefix}/front:{prefix}/bin:{tools.BARE_ENV['PATH']}",
-        "LD_LIBRARY_PATH": f"{prefix}/front-lib",
+        "PATH": f"{top}/front:{top}/bin:{tools.BARE_ENV['PATH']}",
+        "LD_LIBRARY_PATH": f"{top}/front-lib",
         "CC": "gcc",
         "CXX": "g++",
         "AR": "ar",

@@ -6,9 +6,10 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from sealift_runtime.console import say
 from sealift_runtime.errors import SealiftError
@@ -17,6 +18,7 @@ BARE_ENV = {"PATH": "/usr/bin:/bin", "LC_ALL": "C.UTF-8", "PYTHONHASHSEED": "0",
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl
 _HEARTBEAT = 20
+_TAIL = 8192
 _LINES_SHOWN = 30
 
 
@@ -24,21 +26,33 @@ class ToolError(SealiftError):
     """A program failed. The problems are its last lines."""
 
 
-def run(
+class Started(NamedTuple):
+    process: subprocess.Popen[bytes]
+    log: int
+    doing: str
+
+    def is_running(self) -> bool:
+        return self.process.poll() is None
+
+    def last_lines(self) -> list[str]:
+        tail = os.pread(self.log, _TAIL, max(os.fstat(self.log).st_size - _TAIL, 0))
+        return [line for line in tail.decode(errors="replace").splitlines() if line.strip()]
+
+    def failure(self) -> ToolError:
+        return ToolError(f"{self.doing} failed (exit {self.process.poll()})", self.last_lines()[-_LINES_SHOWN:])
+
+
+@contextmanager
+def started(
     command: Sequence[str | Path],
     doing: str,
     *,
     env: Mapping[str, str] = BARE_ENV,
     cwd: Path | None = None,
     pass_fds: Sequence[int] = (),
-) -> None:
-    started = time.monotonic()
+) -> Iterator[Started]:
+    """The program is stopped when the block ends."""
     with tempfile.TemporaryFile() as log:
-
-        def last_lines() -> list[str]:
-            tail = os.pread(log.fileno(), 8192, max(os.fstat(log.fileno()).st_size - 8192, 0))
-            return [line for line in tail.decode(errors="replace").splitlines() if line.strip()][-_LINES_SHOWN:]
-
         process = subprocess.Popen(
             command,
             env=env,
@@ -52,16 +66,31 @@ def run(
             preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
         )
         try:
-            while process.returncode is None:
-                try:
-                    process.wait(_HEARTBEAT)
-                except subprocess.TimeoutExpired:
-                    say(f"  {doing}, {time.monotonic() - started:.0f} s: {''.join(last_lines()[-1:])[:70]}")
+            yield Started(process, log.fileno(), doing)
         finally:
-            if process.returncode is None:
+            if process.poll() is None:
                 process.send_signal(signal.SIGINT)  # build tools then stop their own children
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(5)
                 process.kill()
-        if process.returncode:
-            raise ToolError(f"{doing} failed (exit {process.returncode})", last_lines())
+
+
+def run(
+    command: Sequence[str | Path],
+    doing: str,
+    *,
+    env: Mapping[str, str] = BARE_ENV,
+    cwd: Path | None = None,
+    pass_fds: Sequence[int] = (),
+) -> str:
+    """Returns the end of its output."""
+    began = time.monotonic()
+    with started(command, doing, env=env, cwd=cwd, pass_fds=pass_fds) as tool:
+        while tool.is_running():
+            try:
+                tool.process.wait(_HEARTBEAT)
+            except subprocess.TimeoutExpired:
+                say(f"  {doing}, {time.monotonic() - began:.0f} s: {''.join(tool.last_lines()[-1:])[:70]}")
+        if tool.process.returncode:
+            raise tool.failure()
+        return "\n".join(tool.last_lines())

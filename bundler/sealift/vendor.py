@@ -3,24 +3,30 @@
 import dataclasses
 import re
 import threading
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sealift import conda, download
 from sealift.cache import Cache, file_sha256
-from sealift.engine import Engine
+from sealift.engines import cuda, vllm
+from sealift.engines.llama_cpp import Engine
+from sealift.fit import verdicts
+from sealift.fit.plan import Form, Plan
+from sealift.keys import Signer
 from sealift.lock import Lock
-from sealift.models import prepare
+from sealift.models import catalogue
+from sealift.models.shipping import Shipper
 from sealift.pack.payload import Payload
 from sealift.python import interpreter, layout, sources, wheels
 from sealift.python.uv import Package
 from sealift.recipe.reader import RecipeFile
-from sealift.recipe.schema import Model
 from sealift.recipe.targets import Target
 from sealift.review.components import Component
 from sealift_runtime import __version__
 from sealift_runtime.console import say
+from sealift_runtime.format.documents import GpuNeeds, Needs
 
 # Wheels often carry these by mistake, and then collide. Nothing imports them, so the first copy is kept.
 _STRAY = re.compile(r".*/site-packages/((tests?|docs?|examples?)/.*|(README|LICEN[CS]E|CHANGE|NOTICE|AUTHORS)[^/]*)")
@@ -39,22 +45,42 @@ class Vendor:
         self._source, self._recipe, self._target = source, source.recipe, target
         self._cache, self._payload = cache, payload
         self._lock = Lock(source, target, cache)
-        self._pins, self._packages = self._lock.current()
+        self._pins, self._packages = self._locked = self._lock.current()
         self._environments = self._pins.environments
         self._one_at_a_time = threading.Lock()
         self.components: list[Component] = []
+        self.models: dict[str, dict[str, Any]] = {}
+        self.never_loaded: list[str] = []
         self.held_back = self._pins.held_back
         self.passwords = self._lock.inputs.passwords()
 
-    def add_all(self) -> None:
+    def add_all(self, signer: Signer) -> Needs:
+        """Whatever can be refused is refused first. Returns what the engine and the models need of a host."""
+        entries = catalogue.gather(self._source, self._cache, self._pins.models, self._recipe.models)
+        plan = Plan(self._source, self._target, entries)
+        fitting = plan.types_that_fit(verdicts.host_of(self._target))
+        version = self._locked.version_of("vllm") if plan.served else None
+        code = GpuNeeds(vllm.cuda_of(self._packages)) if plan.served else None
+        verdicts.require_fit(plan.needs(plan.foreseen(fitting[0]), code, version), self._target)
+        shipper = Shipper(self._source, self._cache, entries, signer)
+
         if "env" in self._environments:
             self._add_environment()
-        if self._recipe.has_python:
-            self._add_wheels()
-        if self._recipe.engine:
-            self._add_engine()
-        for model in self._recipe.models:
-            self._add_model(model)
+        trees = self._add_wheels() if self._recipe.has_python else {}
+        forms = {}
+        for entry in entries:
+            name, asked = entry.model.name, entry.model.quantize
+            types = fitting if asked == "auto" else [str(asked)] if asked else []
+            shipped = shipper.ship(entry, types, self._payload, self._engine, self._environments.get("converter"))
+            self.components.append(shipped.component)
+            self.models[name], forms[name] = shipped.record, Form(shipped.component.quantization, shipped.bytes)
+        if plan.served and code:
+            self._payload.add_bytes(vllm.SCRIPT, plan.served.script(self._target.arch), "the engine", executable=True)
+            code = cuda.recorded(code.cuda, vllm.kernel_files(trees["vllm"]))
+            self.never_loaded = vllm.NEVER_LOADED
+        elif self._recipe.engine_name == "llama.cpp":
+            code = self._add_llama_cpp()
+        return plan.needs(forms, code, version)
 
     def _staging_python(self) -> Path:
         with self._one_at_a_time:
@@ -63,13 +89,12 @@ class Vendor:
             )
 
     def _add_environment(self) -> None:
-        environment, programs = self._environments["env"], self._recipe.conda
+        environment, programs = self._environments["env"], self._lock.programs
         tree = interpreter.lay_out(self._cache, environment, programs, self._staging_python)
         self._payload.add_tree(layout.PREFIX, tree, "conda-forge", public=True)
-        for package, _ in interpreter.shipped_packages(environment, programs):
-            self.components.append(Component("conda", package.name, package.version, package.licence, package.sha256))
+        self._note_conda(package for package, _ in interpreter.shipped_packages(environment, programs))
 
-    def _add_wheels(self) -> None:
+    def _add_wheels(self) -> dict[str, Path]:
         inputs, version = self._lock.inputs, self._environments["env"].version_of("python")
         fetcher = sources.Sources(self._cache, inputs, self._lock.uv, dataclasses.replace(self._target, python=version))
         built = {  # one at a time, since each takes every core
@@ -102,6 +127,7 @@ class Vendor:
         for line in self.held_back:
             say(f"held back by the target: {line}")
         say(f"vendored Python {version} and {len(prepared)} wheel{'s' * (len(prepared) != 1)}")
+        return {wheel.component.name: wheel.tree for wheel in prepared}
 
     def _add_wheelhouse(self, folder: Path, prepared: list[_Wheel]) -> None:
         origin, lines = "python.wheelhouse", []
@@ -114,32 +140,20 @@ class Vendor:
         assert self._pins.llama_cpp, "the lock pins it for each recipe that needs it"
         return Engine(self._cache, self._pins.llama_cpp, self._environments["compiler"], self._lock.inputs.logins())
 
-    def _add_engine(self) -> None:
-        engine = self._engine()
-        for path in engine.files(self._target.cpu):
-            self._payload.add_file(f"engine/{path.name}", path, "the engine", public=True)
+    def _add_llama_cpp(self) -> GpuNeeds | None:
+        engine, code = self._engine(), None
+        files = engine.files(self._target.kernels)
         self.components.append(Component("program", "llama.cpp", engine.pinned.version, "MIT", engine.pinned.sha256))
-        for package in engine.compiler.packages:
-            if package.name in ("libstdcxx", "libgcc"):
-                self.components.append(
-                    Component("conda", package.name, package.version, package.licence, package.sha256)
-                )
+        self._note_conda(package for package in engine.compiler.packages if package.name in ("libstdcxx", "libgcc"))
+        if self._target.cuda:
+            toolkit = self._environments["cuda"]
+            backend, *libraries = engine.cuda_files(toolkit, cuda.planned(self._target))
+            files += [backend, *libraries]
+            code = cuda.recorded(self._target.cuda, [backend])
+            self._note_conda(package for package in toolkit.packages if package.name in cuda.SHIPPED)
+        for path in files:
+            self._payload.add_file(f"engine/{path.name}", path, "the engine", public=True)
+        return code
 
-    def _add_model(self, model: Model) -> None:
-        if pinned := self._pins.models.get(model.source):
-            weights = prepare.from_hub(self._cache, pinned)
-            component = Component("huggingface", pinned.repo, pinned.commit, pinned.licence)
-        else:
-            weights = prepare.from_disk(self._cache, self._source.locate(model.source))
-            component = Component("model", model.name, weights.identity[:12], None)
-        if not weights.is_gguf and (self._recipe.engine or model.quantize):
-            title = component.name.rpartition("/")[2]
-            weights = prepare.convert(self._cache, weights, title, self._engine(), self._environments["converter"])
-        if model.quantize:
-            weights = prepare.quantize(self._cache, weights, model.name, model.quantize, self._engine())
-        place = f"models/{model.name}.gguf" if weights.is_gguf else f"models/{model.name}"
-        for path in weights.files():
-            self._payload.add_file(
-                place if weights.is_gguf else f"{place}/{path.name}", path, f"the model {model.name}"
-            )
-        self.components.append(component._replace(path=place, quantization=model.quantize))
+    def _note_conda(self, packages: Iterable[conda.Package]) -> None:
+        self.components += [Component("conda", p.name, p.version, p.licence, p.sha256) for p in packages]

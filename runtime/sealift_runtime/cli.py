@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sealift_runtime.console import Commands, Report, columns, size
+from sealift_runtime.fit.verdict import WAIVABLE
 
 if TYPE_CHECKING:
     from sealift_runtime.bundle import Bundle
@@ -12,12 +13,21 @@ if TYPE_CHECKING:
 
 
 def probe(arguments: Namespace) -> Report:
-    """Describe this host. With --json, the output is a host.json that a recipe can name as its target."""
-    from sealift_runtime import host
+    """Describe this host. The code, or the output of --json as a host.json, can be a recipe's target."""
+    from sealift_runtime.fit import code, matrix, nvidia, probe
 
-    found = host.probe()
-    rows = found._asdict() | {"cpu_flags": " ".join(found.cpu_flags), "libraries": len(found.libraries)}
-    return Report(columns(rows), found._asdict())
+    host = probe.probe(arguments.root, gpus=True)
+    line = code.encode(host, matrix.load())
+    rows: dict[str, object] = {
+        "system": f"{host.cpu_level or host.arch}, glibc {host.glibc}, {len(host.libraries or ())} libraries",
+        "memory": size(host.memory or 0),
+        "disk": "pass --root DIR" if host.disk is None else size(host.disk) + " free" + ", noexec" * bool(host.noexec),
+        "driver": nvidia.FAULTS[host.gpu_fault].says if host.gpu_fault else host.driver or "no NVIDIA driver",
+    }
+    for number, card in enumerate(host.gpus or ()):
+        memory = size(card.memory) if card.memory else "unknown memory"
+        rows[f"card {number}"] = f"{card.name}, capability {card.capability or 'not reported'}, {memory}"
+    return Report(columns(rows | {"code": line}), host.to_json() | {"code": line})
 
 
 def verify(arguments: Namespace) -> Report:
@@ -41,7 +51,7 @@ def install(arguments: Namespace) -> Report:
 
     offered = read_trust(arguments.trust) if arguments.trust else None
     with open_source(arguments.source) as source:
-        installed = install.install(source, Root(arguments.root), offered)
+        installed = install.install(source, Root(arguments.root), offered, arguments.despite)
     return _report("installed", installed, {"folder": installed.folder}, folder=str(installed.folder))
 
 
@@ -61,7 +71,7 @@ def start(arguments: Namespace) -> Report:
     from sealift_runtime import start
     from sealift_runtime.root import Root
 
-    start.start(Root(arguments.root))
+    start.start(Root(arguments.root), arguments.despite)
 
 
 def status(arguments: Namespace) -> Report:
@@ -94,7 +104,8 @@ def main() -> None:
     commands = Commands.named("sealift-runtime", "Verify, install and start sealift bundles, with no network.")
     source_help = "a bundle, or - for standard input"
 
-    commands.verb("probe", probe)
+    verb = commands.verb("probe", probe)
+    verb.add_argument("--root", type=Path, metavar="DIR", help="where the application will go, to describe that disk")
 
     verb = commands.verb("verify", verify)
     verb.add_argument("source", help=source_help)
@@ -105,6 +116,9 @@ def main() -> None:
     verb.add_argument("source", help=source_help)
     verb.add_argument("--trust", type=Path, metavar="FILE", help="public keys, pinned by the first install")
 
-    for rooted in (verb, *(commands.verb(handler.__name__, handler) for handler in (check, start, status))):
-        rooted.add_argument("--root", type=Path, required=True, metavar="DIR", help="the application's folder")
+    rooted = {install: verb} | {handler: commands.verb(handler.__name__, handler) for handler in (check, start, status)}
+    for verb in rooted.values():
+        verb.add_argument("--root", type=Path, required=True, metavar="DIR", help="the application's folder")
+    for verb in (rooted[install], rooted[start]):
+        verb.add_argument("--despite", action="append", default=[], choices=WAIVABLE, help="overrule such a verdict")
     commands.run()

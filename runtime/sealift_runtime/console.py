@@ -20,6 +20,7 @@ class Report(NamedTuple):
 
     text: str
     data: dict[str, Any] | None  # None when the text is a JSON document already
+    exit_code: int = 0
 
 
 Verb = Callable[[argparse.Namespace], Report]
@@ -56,9 +57,10 @@ class Commands(argparse.ArgumentParser):
             arguments = self.parse_args()
             report = arguments.handler(arguments)
             as_json = arguments.json and report.data is not None
-            print(json.dumps({"ok": True, **report.data}, indent=2) if as_json else report.text, flush=True)
+            outcome = {"ok": False, "exit_code": report.exit_code} if report.exit_code else {"ok": True}
+            print(json.dumps(outcome | report.data, indent=2) if as_json else report.text, flush=True)
             gc.freeze()  # the process is ending; collecting first would only delay that
-            sys.exit(0)
+            sys.exit(report.exit_code)
         except SealiftError as error:
             _fail(error)
         except OSError as error:
@@ -81,7 +83,7 @@ def _fail(error: SealiftError) -> NoReturn:
 
 
 def say(line: str) -> None:
-    print(printable(line), file=sys.stderr, flush=True)
+    print(f"{printable(line)}\n", end="", file=sys.stderr, flush=True)  # one write, since threads say things too
 
 
 def printable(text: str) -> str:

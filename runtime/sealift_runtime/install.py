@@ -3,13 +3,15 @@
 import errno
 import itertools
 import os
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from sealift_runtime import disk, host
+from sealift_runtime import disk
 from sealift_runtime.bundle import Bundle
 from sealift_runtime.check import Installed, authenticate, check
 from sealift_runtime.errors import ChangedError, UnfitError, UntrustedError
+from sealift_runtime.fit.admit import admit, require_room
 from sealift_runtime.format import table
 from sealift_runtime.format.tar import Span
 from sealift_runtime.root import Root
@@ -20,10 +22,10 @@ _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _WORTH_EARLY_WRITEBACK = 256 << 10
 
 
-def install(source: Source, root: Root, offered: Trust | None) -> Installed:
+def install(source: Source, root: Root, offered: Trust | None, despite: Collection[str] = ()) -> Installed:
     trust = choose(root.pinned_trust(), offered)
     bundle = Bundle(source, trust)
-    host.require_fit(bundle.release.host, host.probe())
+    admit(bundle.release.host, root, despite)
     os.umask(0o022)
     root.create()
     with disk.locked(root.install_lock, f"another install in {root.path}"):
@@ -35,7 +37,7 @@ def install(source: Source, root: Root, offered: Trust | None) -> Installed:
         if folder.exists():
             bundle.unpack()
         else:
-            host.require_space(root.releases, bundle.entries, len(bundle.table))
+            require_room(root, bundle.entries, len(bundle.table))
             _stage(bundle, root.staging, folder)
         if pinned is None:
             root.pin(trust)

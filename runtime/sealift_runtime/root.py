@@ -29,6 +29,7 @@ class Root:
         self.current = self.path / "current"
         self.state = self.path / "state"
         self.logs = self.path / "logs"
+        self.matrix = self.path / "matrix.toml"  # the site's own rules, if it has any
         self.install_lock = self.path / "install.lock"
         self._run_lock = self.state / "run.lock"
         self._keys = self.path / "trust" / "keys.pem"

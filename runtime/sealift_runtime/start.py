@@ -2,20 +2,21 @@
 
 import os
 import signal
+from collections.abc import Collection
 from typing import NoReturn
 
-from sealift_runtime import host
 from sealift_runtime.check import Installed, authenticate, check
 from sealift_runtime.errors import SealiftError
+from sealift_runtime.fit.admit import admit
 from sealift_runtime.root import Root
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 INHERITED = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "TERM", "TMPDIR", "USER", "LOGNAME")
 
 
-def start(root: Root) -> NoReturn:
+def start(root: Root, despite: Collection[str] = ()) -> NoReturn:
     installed = authenticate(root.active(), root.trust())
-    host.require_fit(installed.release.host, host.probe())
+    admit(installed.release.host, root, despite)
     check(installed)
     root.claim_run()
     # The proven folder, not the link to it, which an install may switch at any time.

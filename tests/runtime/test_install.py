@@ -2,10 +2,10 @@ import os
 import subprocess
 
 import pytest
+from sealift_runtime.host import Host, require_fit
 
 from sealift_runtime.errors import UnfitError
 from sealift_runtime.format.documents import Needs
-from sealift_runtime.host import Host, require_fit
 from support import PROGRAMS, Project, noise, run, runtime, snapshot, wait_for, write
 
 

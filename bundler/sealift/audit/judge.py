@@ -11,8 +11,8 @@ from sealift.pack.payload import Payload, matcher
 from sealift.python import layout
 from sealift.recipe.targets import Target
 from sealift_runtime.errors import UnfitError
+from sealift_runtime.fit.host import version_tuple
 from sealift_runtime.format.documents import Needs
-from sealift_runtime.host import version_tuple
 
 if TYPE_CHECKING:
     from sealift.audit.elf import Binary
@@ -43,7 +43,9 @@ def audit(payload: Payload, target: Target, skip: Iterable[str] = (), shared_fol
             remedy="Ship a build made for this target, add the library under `conda`, or list what the host has in "
             "target.libraries. A binary that is never loaded can be named in policy.skip_audit.",
         )
-    needs = Needs(target.arch, judge.glibc, libraries=tuple(sorted(judge.host_libraries)))
+    needs = Needs(
+        target.arch, judge.glibc, libraries=tuple(sorted(judge.host_libraries)), executes=bool(judge.binaries)
+    )
     return Findings(needs, list(judge.binaries))
 
 
@@ -121,6 +123,8 @@ class _Judge:
                 if (library := self.binaries.get(found)) and library.versions_defined:
                     lacking = [version for version in versions if version not in library.versions_defined]
                     yield from (f"needs {version}, which {found} lacks" for version in lacking)
+            elif target.cuda and name in baseline.DRIVER_LIBRARIES:
+                continue
             elif name in target.libraries or (name in baseline.BASE_LIBRARIES and not target.probed):
                 self.host_libraries.add(name)
                 yield from self._base_faults(name, versions)

@@ -43,6 +43,9 @@ class Payload:
     def add_file(self, path: str, source: Path, origin: str, *, public: bool = False) -> None:
         self._add_found(path, str(source), source.stat(), origin, public)
 
+    def add_link(self, path: str, target: str, origin: str) -> None:
+        self._add(path, Member("link", origin, target=target))
+
     def add_tree(
         self,
         dest: str,
@@ -118,7 +121,7 @@ class Payload:
         else:
             if not table.link_stays_inside(source[len(top) + 1 :], target):
                 target = os.path.relpath(real, os.path.dirname(source))
-            self._add(path, Member("link", origin, target=target))
+            self.add_link(path, target, origin)
 
     def _add(self, path: str, member: Member) -> None:
         parent = path.rpartition("/")[0]

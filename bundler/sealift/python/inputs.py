@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
@@ -12,8 +13,8 @@ from packaging.utils import canonicalize_name
 
 from sealift.cache import digest
 from sealift.python import own
-from sealift.recipe.reader import Location, RecipeFile
-from sealift.recipe.schema import Python
+from sealift.recipe.reader import RecipeFile
+from sealift.recipe.schema import Location, Python
 
 INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
 
@@ -35,6 +36,7 @@ class Inputs:
     section: Python
     lines: list[str] = field(default_factory=list)  # a requirements file for uv
     listed: list[str] = field(default_factory=list)  # every line behind it, for the lock's fingerprint
+    constraints: list[str] = field(default_factory=list)
     hashes: dict[str, set[str]] = field(default_factory=dict)  # the SHA-256s that a requirements file allows
 
     @classmethod
@@ -49,6 +51,14 @@ class Inputs:
             inputs.lines += own.agent_requirements()
             inputs.listed += own.agent_requirements()
         return inputs
+
+    def require(self, requirement: str, *, wheel_only: bool = False, constraints: Sequence[str] = ()) -> None:
+        """Add what the engine needs, unless the recipe has asked for that package in its own words."""
+        name = _name_in(requirement)
+        lines = [requirement] * (name not in map(_name_in, self.listed)) + [f"--only-binary {name}"] * wheel_only
+        self.lines += lines
+        self.listed += [*lines, *constraints]
+        self.constraints += constraints
 
     def fingerprint(self) -> str:
         settings = self.section.model_dump_json(exclude={"build_env", "wheelhouse"})
@@ -134,11 +144,15 @@ class Inputs:
 
     def _note(self, line: str, at: Location) -> None:
         self.listed.append(" ".join(line.split()))
-        name = canonicalize_name(match[0]) if (match := _NAME.match(line.strip())) else ""
+        name = _name_in(line)
         if name == "sealift":
             raise self.source.error([(at, "sealift never comes from an index; `agent: true` ships the agent")])
         if allowed := re.findall(r"--hash[= ]sha256:(\w+)", line):
             self.hashes.setdefault(name, set()).update(sha256.lower() for sha256 in allowed)
+
+
+def _name_in(line: str) -> str:
+    return canonicalize_name(match[0]) if (match := _NAME.match(line.strip())) else ""
 
 
 def _substitute(text: str) -> str:

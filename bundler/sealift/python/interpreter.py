@@ -25,6 +25,7 @@ _DROPPED = re.compile(
     r"|lib-dynload/(_tkinter|readline|_test|_ctypes_test|xx|_xxtest).*)"
 )
 _DEVELOPMENT = re.compile(r"(include|man|share/(man|doc|info)|lib/(pkgconfig|cmake))/.*|.*\.l?a|.*/__pycache__/.*")
+_FOR_COMPILING = re.compile(r"include/python.*|(lib/gcc/|.*/sysroot/.*_nonshared).*")
 
 # A moved interpreter has lost its certificates and time zones. This runs at each start.
 _SITE_HOOK = (
@@ -59,13 +60,14 @@ def shipped_packages(environment: conda.Environment, programs: list[str]) -> lis
 
 def lay_out(cache: Cache, environment: conda.Environment, programs: list[str], compiler: Callable[[], Path]) -> Path:
     has_python = any(package.name == "python" for package in environment.packages)
+    compiles = any(package.name.startswith("gcc_impl") for package in environment.packages)
 
     def make(out: Path, work: Path) -> None:
         shutil.rmtree(work)
         conda.link(cache, environment, work)
         for package, whole in shipped_packages(environment, programs):
             record = json.loads(next(work.glob(f"conda-meta/{package.name}-{package.version}-*.json")).read_bytes())
-            for path in _chosen(record["files"], whole):
+            for path in _chosen(record["files"], whole, compiles):
                 _copy(work / path, out / path, launcher=has_python and path.startswith("bin/"))
             licences = Path(record["extracted_package_dir"], "info", "licenses")
             if licences.is_dir():
@@ -82,9 +84,10 @@ def lay_out(cache: Cache, environment: conda.Environment, programs: list[str], c
     return cache.step("interpreter", [conda.pins(environment), programs], make, doing, fetches=True)
 
 
-def _chosen(files: list[str], whole: bool) -> Iterator[str]:
+def _chosen(files: list[str], whole: bool, compiles: bool) -> Iterator[str]:
     for path in files:
-        if not _DEVELOPMENT.fullmatch(path) if whole else _KEPT.fullmatch(path) and not _DROPPED.fullmatch(path):
+        is_run = not _DEVELOPMENT.fullmatch(path) if whole else _KEPT.fullmatch(path) and not _DROPPED.fullmatch(path)
+        if is_run or (compiles and _FOR_COMPILING.fullmatch(path)):
             yield path
 
 

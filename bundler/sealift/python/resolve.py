@@ -135,7 +135,7 @@ class Resolver:
 
     def _hash(self, url: str) -> str:
         with tempfile.TemporaryDirectory() as scratch:
-            download.save(url, path := Path(scratch, file_name({"url": url})), self._inputs.logins())
+            download.save(download.Place(url, self._inputs.logins()), path := Path(scratch, "file"))
             return file_sha256(path)
 
     def _relative(self, path: str) -> str:

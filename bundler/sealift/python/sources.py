@@ -19,8 +19,9 @@ from sealift.cache import Cache, digest, file_sha256
 from sealift.python.inputs import Inputs
 from sealift.python.resolve import file_name
 from sealift.python.uv import Package, Uv
-from sealift.recipe.targets import CPU_FLAGS, STAGING_ARCH, Target
+from sealift.recipe.targets import STAGING_ARCH, Target
 from sealift_runtime.errors import SealiftError, UsageError
+from sealift_runtime.fit.host import CPU_FLAGS
 
 PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 
@@ -73,7 +74,8 @@ class Sources:
     def file(self, place: dict[str, Any]) -> Path:
         sha256 = place["hashes"]["sha256"]
         if "url" in place:
-            return download.fetch(self.cache, place["url"], file_name(place), sha256, self.inputs.logins())
+            remote = download.Place(place["url"], self.inputs.logins())
+            return download.fetch(self.cache, lambda: remote, file_name(place), sha256)
         download.require_digest(path := Path(self.inputs.source.folder, place["path"]), sha256)
         return path
 

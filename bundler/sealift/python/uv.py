@@ -35,6 +35,7 @@ class Uv:
     folder: Path
     variables: Mapping[str, str] = field(default_factory=dict)
     no_index: bool = False
+    constraints: Sequence[str] = ()
 
     def run(self, arguments: Sequence[str | Path], doing: str, env: Mapping[str, str] | None = None) -> None:
         inherited = {name: value for name, value in os.environ.items() if not _HOST_SETTINGS.fullmatch(name)}
@@ -74,12 +75,14 @@ class Uv:
     def _compile(self, lines: Iterable[str], target: Target, options: Sequence[str], output: Path) -> None:
         wanted, excluded = output.with_name("recipe.in"), output.with_name("excluded.in")
         wanted.write_text("\n".join(lines))
+        (barred := output.with_name("constraints.in")).write_text("\n".join(self.constraints))
         excluded.write_text("sealift")  # a package of that name on an index would be a stranger's
         self.run(
             [
                 *("pip", "compile", wanted, "--excludes", excluded, "--output-file", output, "--quiet"),
                 *("--python", sys.executable, "--python-version", target.python),
-                *("--python-platform", platform(target), *options),
+                *("--python-platform", platform(target), "--constraints", barred),
+                *options,
             ],
             f"resolving Python packages for {target.arch}, glibc {target.glibc}, Python {target.python}",
         )

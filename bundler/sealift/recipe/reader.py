@@ -4,6 +4,7 @@ import difflib
 import typing
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +12,13 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from sealift.recipe.schema import Recipe, Unquoted
+from sealift.recipe import consistency
+from sealift.recipe.schema import Location, Problem, Recipe, Unquoted
 from sealift_runtime.errors import UsageError
 
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000  # counted after aliases are expanded
 MAX_DEPTH = 32
-
-Location = tuple[str | int, ...]
-Problem = tuple[Location, str]
 
 _EXPECTED = {
     "list_type": "a list, such as [a, b]",
@@ -28,6 +27,7 @@ _EXPECTED = {
     "string_type": "text",
     "bool_parsing": "true or false",
     "int_parsing": "a whole number",
+    "float_parsing": "a number, such as 0.05",
 }
 
 
@@ -44,6 +44,15 @@ class RecipeFile:
     def locate(self, path: str) -> Path:
         return self.folder / Path(path).expanduser()
 
+    @cached_property
+    def site_matrix(self) -> dict[str, Any] | None:
+        if self.recipe.matrix is None:
+            return None
+        from sealift_runtime.fit import matrix
+
+        with self.locate(self.recipe.matrix).open("rb") as file:
+            return matrix.parse(file.read(matrix.MAX_BYTES + 1), str(self.locate(self.recipe.matrix)))
+
     def error(self, problems: Iterable[Problem], remedy: str = "") -> UsageError:
         return _error(self.path, self.lines, problems, remedy)
 
@@ -57,7 +66,7 @@ def read(path: Path) -> RecipeFile:
         source = RecipeFile(path, Recipe.model_validate(data), lines)
     except ValidationError as error:
         raise _error(path, lines, map(_explain, error.errors())) from error
-    if problems := list(_contradictions(source)):
+    if problems := list(consistency.problems(source.recipe, source.locate)):
         raise source.error(problems)
     return source
 
@@ -157,25 +166,6 @@ def _sections_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield annotation
     for argument in typing.get_args(annotation):
         yield from _sections_in(argument)
-
-
-def _contradictions(source: RecipeFile) -> Iterator[Problem]:
-    recipe = source.recipe
-    if not recipe.start and not recipe.agent:
-        yield ("start",), "this key is required, unless the recipe has `agent: true`"
-    if not recipe.start and recipe.agent and not recipe.config:
-        yield ("agent",), "the agent needs a `config` file"
-    paths: list[tuple[Location, str]] = [(("files", n, "source"), f.source) for n, f in enumerate(recipe.files)]
-    paths += [(("models", n, "source"), m.source) for n, m in enumerate(recipe.models) if m.source[:3] != "hf:"]
-    for at, path in paths:
-        if not path or not source.locate(path).exists():
-            yield at, f"{source.locate(path)} does not exist" if path else "expected a path"
-    if recipe.config is not None and not source.locate(recipe.config).is_file():
-        yield ("config",), f"{source.locate(recipe.config)} is not a file"
-    names = [model.name for model in recipe.models]
-    for index, name in enumerate(names):
-        if name in names[:index]:
-            yield ("models", index, "name"), f"two models are called {name}"
 
 
 def _error(path: Path, lines: dict[Location, int], problems: Iterable[Problem], remedy: str = "") -> UsageError:

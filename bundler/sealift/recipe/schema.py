@@ -10,9 +10,13 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from sealift_runtime.format import documents
 
 Quantization = Literal[
-    "Q2_K", "Q3_K_S", "Q3_K_M", "Q3_K_L", "Q4_0", "Q4_1", "Q4_K_S", "Q4_K_M", "IQ4_NL", "IQ4_XS",
-    "Q5_0", "Q5_1", "Q5_K_S", "Q5_K_M", "Q6_K", "Q8_0", "F16", "BF16", "F32",
+    "auto", "F32", "F16", "BF16", "Q8_0", "Q6_K", "Q5_K", "Q5_K_M", "Q5_K_S", "Q5_1", "Q5_0",
+    "Q4_K", "Q4_K_M", "Q4_K_S", "Q4_1", "Q4_0", "IQ4_NL", "IQ4_XS", "MXFP4_MOE",
+    "Q3_K", "Q3_K_L", "Q3_K_M", "Q3_K_S", "IQ3_M", "IQ3_S", "IQ3_XS", "IQ3_XXS",
+    "Q2_K", "Q2_K_S", "Q2_0", "IQ2_M", "IQ2_S", "IQ2_XS", "IQ2_XXS", "TQ2_0", "TQ1_0", "IQ1_M", "IQ1_S", "Q1_0",
 ]  # fmt: skip
+Location = tuple[str | int, ...]
+Problem = tuple[Location, str]
 Arch = Literal["x86_64", "aarch64"]
 CpuLevel = Literal["x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"]
 
@@ -62,12 +66,47 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
+def _size(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)\s*([MGT])(i?)B?", value.strip(), re.IGNORECASE)):
+        raise ValueError(f"expected a size with its unit, such as 16GB or 512MiB, found {value!r}")
+    return int(float(found[1]) * (1024 if found[3] else 1000) ** ("KMGT".index(found[2].upper()) + 1))
+
+
+def _card(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    found = re.fullmatch(r"(?is)(?:(?P<count>\d+) ?[x×*] ?)?(?P<name>.*?)(?:[ -](?P<memory>\d+ ?Gi?B?))?", value)
+    return {key: text for key, text in (found.groupdict() if found else {}).items() if text}
+
+
+def _capability(value: Any) -> Any:
+    """8.6, 86 and sm_86 are one capability."""
+    return re.sub(r"(?i)^(?:sm_?)?(\d{1,2})\.?(\d)$", r"\1.\2", value) if isinstance(value, str) else value
+
+
+def _quantization(text: object) -> str:
+    return str(text).upper().replace("AUTO", "auto")
+
+
+def _quality(value: Any) -> Any:
+    return {"measure": value} if isinstance(value, str) else value
+
+
 Text = Annotated[str, _matching("[^\0]*", "text with no NUL character")]
 Name = Annotated[str, _matching(documents.NAME, "up to 63 letters, digits, `.`, `_` or `-`")]
 Variable = Annotated[str, _matching(documents.VARIABLE, "the name of an environment variable")]
 Destination = Annotated[Text, AfterValidator(_inside)]
 Texts = Annotated[list[Text], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
 Url = Annotated[str, _matching(r"http://[^/\s]+(/.*)?", "a URL such as http://127.0.0.1:8000/")]
+Size = Annotated[int, BeforeValidator(_size, json_schema_input_type=str), Field(gt=0, lt=1 << 53)]
+Dotted = Annotated[str, _matching(r"[0-9]{1,4}(\.[0-9]{1,4}){1,2}", "a version such as 535.104.05")]
+Capability = Annotated[
+    str,
+    _matching(r"[0-9]{1,2}\.[0-9]", "a compute capability such as 8.6"),
+    BeforeValidator(_capability, json_schema_input_type=str | float),
+]
 
 
 class Section(BaseModel):
@@ -80,14 +119,36 @@ class Files(Section):
     exclude: Texts = Field(default=[], description="Patterns for names or paths under `source` to leave out.")
 
 
+class Gpu(Section):
+    name: Text
+    count: int = Field(default=1, ge=1, le=64)
+    memory: Size | None = Field(default=None, description="Of each card. Default: from the matrix.")
+    capability: Capability | None = Field(default=None, description="Default: from the matrix.")
+
+
+_Gpu = Annotated[Gpu, BeforeValidator(_card, json_schema_input_type=Gpu | str)]
+
+
 class TargetSpec(Section):
-    base: Text | None = Field(default=None, description="A preset such as centos7, or the path of a probed host.json.")
+    base: Text | None = Field(default=None, description="A preset such as centos7, or a probe's host.json or code.")
     name: Name | None = Field(default=None, description="Names this target's lock and bundle when there are several.")
     arch: Arch | None = None
     glibc: Annotated[str, _matching(r"2\.(1[7-9]|[2-9]\d)", "a glibc version from 2.17 on")] | None = None
     python: Annotated[str, _matching(r"3\.(9|[1-9]\d)(\.\d+)?", "a Python version from 3.9 on")] | None = None
     cpu: CpuLevel | None = Field(default=None, description="The oldest processor to run on. Default: any.")
     libraries: Texts = Field(default=[], description="Shared libraries that the host is known to have.")
+    memory: Size | None = Field(default=None, description="The host's memory, such as 32GB.")
+    disk: Size | None = Field(default=None, description="The free space under the install root.")
+    gpus: Annotated[list[_Gpu], BeforeValidator(_listed, json_schema_input_type=_Gpu | list[_Gpu])] | None = Field(
+        default=None, description="The host's cards, such as `2x A100 80GB`."
+    )
+    driver: Dotted | None = Field(default=None, description="The host's NVIDIA driver.")
+    cuda: Annotated[str, _matching(r"(1[2-9]|[2-9][0-9])\.[0-9]{1,2}", "a CUDA version from 12.0 on")] | None = Field(
+        default=None, description="Build the engine for NVIDIA cards, with this toolkit."
+    )
+    cuda_architectures: Annotated[list[Capability], BeforeValidator(_listed)] = Field(
+        default=[], description="The capabilities to compile for. Default: those of the host's cards."
+    )
 
 
 _Target = Annotated[TargetSpec, BeforeValidator(_shorthand("base"), json_schema_input_type=TargetSpec | str)]
@@ -104,10 +165,55 @@ class Python(Section):
     wheelhouse: Destination | None = Field(default=None, description="Also ship the plain wheels in this folder.")
 
 
+class Quality(Section):
+    measure: bool = Field(default=True, description="`false` ships the model unmeasured, and says so in the bundle.")
+    text: Text | None = Field(default=None, description="A text file like the site's own input. Default: a small one.")
+    tokens: int = Field(default=8192, ge=512, le=1 << 20, description="How much of the text is used.")
+    max_kl: float = Field(default=0.15, gt=0, allow_inf_nan=False, description="Of the mean KL divergence.")
+    max_perplexity_ratio: float | None = Field(default=None, gt=0, description="Against the unquantized model's.")
+    cases: Text | None = Field(default=None, description="Labelled cases: CSV or JSON lines, with `input` and `label`.")
+    prompt: Text | None = Field(default=None, description="The system prompt for the cases.")
+    max_accuracy_drop: float = Field(default=0.02, ge=0, le=1, description="Against the unquantized model's.")
+    min_accuracy: float = Field(default=0, ge=0, le=1)
+
+
 class Model(Section):
     name: Name
-    source: Text = Field(description="hf:OWNER/REPO[/FILE.gguf][@REVISION], or a local folder or GGUF file.")
-    quantize: Annotated[Quantization, BeforeValidator(lambda text: str(text).upper())] | None = None
+    source: Text = Field(description="hf:OWNER/REPO[/FILE][@REVISION], a local folder or file, or a URL.")
+    sha256: Annotated[str, _matching("[0-9a-fA-F]{64}", "64 hex digits"), AfterValidator(str.lower)] | None = Field(
+        default=None, description="Of the one file that `source` names. Required for a URL."
+    )
+    publisher_key: Text | None = Field(default=None, description="The public key that the model.sig must be by.")
+    signature: Text | None = Field(default=None, description="That model.sig, if it is not with the model.")
+    model_sig: bool = Field(default=False, description="Ship a model.sig, signed with the build's key.")
+    convert: bool = Field(default=True, description="`false` keeps safetensors as they are beside llama.cpp.")
+    quantize: Annotated[Quantization, BeforeValidator(_quantization)] | None = None
+    imatrix: Text | None = Field(default=None, description="An importance matrix, or a text to compute one from.")
+    quality: Annotated[Quality, BeforeValidator(_quality, json_schema_input_type=Quality | bool)] = Field(
+        default_factory=Quality, description="The gate that a quantized model must pass."
+    )
+    adapts: Name | None = Field(default=None, description="For a LoRA adapter, the name of its base model.")
+    loaded: bool = Field(default=True, description="`false` leaves it out of the memory estimate.")
+
+    @property
+    def is_local(self) -> bool:
+        return not self.source.startswith(("hf:", "http://", "https://"))
+
+
+class EngineSpec(Section):
+    name: Literal["llama.cpp", "llama-cpp-python", "vllm"]
+    context: int | None = Field(default=None, ge=256, le=1 << 24, description="Tokens of a sequence. Default: 4096.")
+    sequences: int | None = Field(default=None, ge=1, le=4096, description="At once. Default: 1, and for vLLM 16.")
+    version: Annotated[str, AfterValidator(_version)] | None = Field(default=None, description="Of vLLM.")
+    quantization: Annotated[Name, AfterValidator(str.lower)] | None = Field(
+        default=None, description="For vLLM. Default: as published."
+    )
+    dtype: Literal["auto", "float16", "bfloat16", "float32"] = Field(default="auto", description="For vLLM.")
+    memory_share: float = Field(default=0.9, ge=0.01, le=1, description="The part of each card that vLLM takes.")
+    cards: int = Field(default=1, ge=1, le=64, description="How many cards vLLM spreads the model over.")
+    host: Text = Field(default="127.0.0.1", description="Where vLLM listens.")
+    port: int = Field(default=8000, ge=1, le=65535)
+    arguments: list[Text] = Field(default=[], description="Further arguments for `vllm serve`.")
 
 
 class Smoke(Section):
@@ -168,7 +274,7 @@ class Recipe(Section):
     ]
     files: list[Annotated[Files, BeforeValidator(_shorthand("source"), json_schema_input_type=Files | str)]] = []
     config: Text | None = Field(default=None, description="Lands at the top of the release, with its MD5 beside it.")
-    start: list[Text] = Field(default=[], description="The command and its arguments. `agent: true` has a default.")
+    start: list[Text] = Field(default=[], description="The command and its arguments. The agent and vLLM have one.")
     env: dict[Variable, Text] = Field(default={}, description="Added to the application's clean environment.")
     state_version: int = Field(default=1, ge=0, le=1 << 31, description="Raise it when the stored state changes shape.")
     target: Annotated[list[_Target], BeforeValidator(_listed, json_schema_input_type=_Target | list[_Target])] = []
@@ -176,15 +282,22 @@ class Recipe(Section):
     conda: Texts = Field(default=[], description="Programs and libraries from conda-forge.")
     agent: bool = Field(default=False, description="Ship sealift-agent.")
     models: list[Model] = []
-    engine: Literal["llama.cpp"] | None = None
+    engine: (
+        Annotated[EngineSpec, BeforeValidator(_shorthand("name"), json_schema_input_type=EngineSpec | str)] | None
+    ) = None
+    matrix: Text | None = Field(default=None, description="The site's own cards and rules, as TOML.")
     smoke: list[Smoke] = []
     rehearsal: Rehearsal = Field(default_factory=Rehearsal)
     policy: Policy = Field(default_factory=Policy)
     compression: Literal["auto", "fast"] = Field(default="auto", description="`auto` stays within 5% of gzip's size.")
 
     @property
+    def engine_name(self) -> str | None:
+        return self.engine.name if self.engine else None
+
+    @property
     def has_python(self) -> bool:
-        return self.agent or self.python is not None
+        return self.agent or self.python is not None or self.engine_name in ("vllm", "llama-cpp-python")
 
     @property
     def has_lock(self) -> bool:

@@ -1,17 +1,17 @@
 """The hosts that a recipe is built for: presets, explicit values and probed hosts."""
 
-import json
+import dataclasses
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
-from sealift.recipe.reader import Location, RecipeFile, nearest
-from sealift.recipe.schema import Arch, TargetSpec
+from sealift.recipe import probed
+from sealift.recipe.reader import RecipeFile, nearest
+from sealift.recipe.schema import Location, Recipe, TargetSpec
 from sealift_runtime.errors import UsageError
-from sealift_runtime.host import version_tuple
+from sealift_runtime.fit.host import Host, version_tuple
 
 OLDEST_GLIBC = "2.17"
 DEFAULT_PYTHON = "3.11"
@@ -33,10 +33,7 @@ PRESETS = {  # each one's glibc; NAME is x86-64, and NAME-aarch64 is Arm
     "openeuler24.03": "2.38",
 }
 
-_V2 = ("cx16", "popcnt", "sse4_1", "sse4_2", "ssse3")
-_V3 = (*_V2, "avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe")
-_V4 = (*_V3, "avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl")
-CPU_FLAGS = {"x86-64": (), "x86-64-v2": _V2, "x86-64-v3": _V3, "x86-64-v4": _V4}
+_NOTHING_KNOWN = Host(STAGING_ARCH, OLDEST_GLIBC)
 
 
 @dataclass(frozen=True)
@@ -46,12 +43,20 @@ class Target:
     glibc: str = OLDEST_GLIBC
     python: str = DEFAULT_PYTHON
     cpu: str | None = None
+    kernels: str | None = None  # the one level that the engine is compiled for; None is all of them
     libraries: tuple[str, ...] = ()
     probed: bool = False  # then `libraries` is all that the host has
+    cuda: str | None = None
+    cuda_architectures: tuple[str, ...] = ()
+    known: Host = _NOTHING_KNOWN  # its memory, disk and cards
 
     @property
     def is_foreign(self) -> bool:
         return self.arch != STAGING_ARCH
+
+    def binds(self, recipe: Recipe) -> bool:
+        """A recipe of plain files with no target is built for no host in particular."""
+        return self != DEFAULT or recipe.has_python or bool(recipe.conda or recipe.engine)
 
     def newest_within(self, glibcs: list[str]) -> str:
         """The newest of these glibc versions whose programs run on this target."""
@@ -61,36 +66,36 @@ class Target:
 DEFAULT = Target("default")
 
 
-class _ProbedHost(BaseModel):
-    arch: Arch
-    glibc: str
-    cpu_flags: list[str] = []
-    libraries: list[str] = []
-
-
 def of_recipe(source: RecipeFile) -> list[Target]:
     targets = []
     for index, spec in enumerate(source.recipe.target):
         at: Location = ("target", index)
         try:
-            targets.append(resolve(spec, source.folder))
+            targets.append(resolve(spec, source.folder, source.site_matrix))
         except UsageError as error:
             raise source.error([(at, error.message)], error.remedy) from error
         if targets[-1].name in (target.name for target in targets[:-1]):
             raise source.error([(at, f"two targets are called {targets[-1].name}; give one a `name`")])
+        if problem := _engine_problem(source.recipe.engine_name, targets[-1]):
+            raise source.error([(at, problem)])
+    if not targets and (problem := _engine_problem(source.recipe.engine_name, DEFAULT)):
+        raise source.error([(("engine",), problem)])
     return targets or [DEFAULT]
 
 
 def select(source: RecipeFile, names: list[str]) -> list[Target]:
     """The targets named on the command line: the recipe's own, or further presets and probed hosts."""
     own = {target.name: target for target in of_recipe(source)}
-    python = next(iter(own.values())).python
-    others = {name: TargetSpec(base=name, python=python) for name in names if name not in own}
-    chosen = [own.get(name) or resolve(others[name], Path.cwd()) for name in dict.fromkeys(names)]
-    return chosen or list(own.values())
+    first = next(iter(own.values()))
+
+    def further(name: str) -> Target:
+        target = resolve(TargetSpec(base=name, python=first.python, cuda=first.cuda), Path.cwd(), source.site_matrix)
+        return dataclasses.replace(target, cuda_architectures=target.cuda_architectures or first.cuda_architectures)
+
+    return [own.get(name) or further(name) for name in dict.fromkeys(names)] or list(own.values())
 
 
-def resolve(spec: TargetSpec, folder: Path) -> Target:
+def resolve(spec: TargetSpec, folder: Path, site_matrix: dict[str, Any] | None = None) -> Target:
     base = _base(spec.base, folder) if spec.base else DEFAULT
     arch, glibc = spec.arch or base.arch, spec.glibc or base.glibc
     if spec.cpu and arch != "x86_64":
@@ -98,39 +103,51 @@ def resolve(spec: TargetSpec, folder: Path) -> Target:
     name = base.name if spec.base else f"glibc{glibc}"
     if arch != base.arch or not spec.base:
         name += f"-{arch}"
+    stated = {"memory": spec.memory, "disk": spec.disk, "driver": spec.driver}
+    known = base.known._replace(**{key: value for key, value in stated.items() if value})  # type: ignore[arg-type]
+    architectures: tuple[str, ...] = ()
+    if spec.gpus is not None or spec.cuda:
+        from sealift.recipe import gpus
+        from sealift_runtime.fit import matrix
+
+        facts = matrix.load(site_matrix or {})
+        if spec.gpus is not None:
+            known = known._replace(gpus=gpus.cards(spec.gpus, facts), gpu_fault=None)
+        architectures = gpus.architectures(spec, known.gpus or (), facts)
     return Target(
         name=spec.name or name,
         arch=arch,
         glibc=glibc,
         python=spec.python or DEFAULT_PYTHON,
         cpu=spec.cpu or base.cpu,
+        kernels=spec.cpu,
         libraries=tuple(sorted({*base.libraries, *spec.libraries})),
         probed=base.probed,
+        cuda=spec.cuda,
+        cuda_architectures=architectures,
+        known=known,
     )
 
 
+def _engine_problem(engine: str | None, target: Target) -> str | None:
+    if engine == "vllm" and not target.cuda:
+        return "vLLM needs the target's `cuda`, such as 12.8"
+    if engine == "llama.cpp" and target.cuda and not target.cuda_architectures:
+        return "`cuda` needs `gpus` or `cuda_architectures`, to know what to compile for"
+    if target.cuda and engine not in ("vllm", "llama.cpp"):
+        return "`cuda` needs `engine: llama.cpp` or `engine: vllm`"
+    return None
+
+
 def _base(text: str, folder: Path) -> Target:
-    if text.lower().endswith(".json"):
-        return _probed(folder / text)
+    if probed.is_named_by(text):
+        host = probed.read(text, folder)
+        name = re.sub(r"[^\w.-]", "-", Path(text).stem if text.lower().endswith(".json") else f"host-{text[-4:]}")
+        libraries = host.libraries or ()
+        return Target(
+            name, host.arch, host.glibc, cpu=host.cpu_level, libraries=libraries, probed=bool(libraries), known=host
+        )
     preset = text.lower().removesuffix("-aarch64").removesuffix("-x86_64")
     if preset not in PRESETS:
         raise UsageError(f"unknown target {text!r}; {nearest(preset, PRESETS)}")
     return Target(text.lower(), "aarch64" if text.lower().endswith("-aarch64") else "x86_64", PRESETS[preset])
-
-
-def _probed(path: Path) -> Target:
-    remedy = "On the host, run `sealift-runtime probe --json > host.json`."
-    try:
-        host = _ProbedHost.model_validate(json.loads(path.read_bytes()))
-        TargetSpec(glibc=host.glibc)
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}", remedy=remedy) from error
-    except ValidationError as error:
-        causes = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
-        raise UsageError(f"{path} does not describe a supported host: {causes}", remedy=remedy) from error
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not JSON: {error}", remedy=remedy) from error
-    levels = [level for level, flags in CPU_FLAGS.items() if set(flags) <= set(host.cpu_flags)]
-    cpu = levels[-1] if host.cpu_flags and host.arch == "x86_64" else None
-    name = re.sub(r"[^\w.-]", "-", path.stem)
-    return Target(name, host.arch, host.glibc, cpu=cpu, libraries=tuple(host.libraries), probed=bool(host.libraries))

@@ -12,9 +12,13 @@ from sealift.pack.payload import Payload
 from sealift.recipe.reader import RecipeFile
 from sealift.recipe.targets import Target
 from sealift.rehearsal import plan, system
-from sealift_runtime import disk, host, trust
+from sealift_runtime import disk, trust
 from sealift_runtime.console import say
-from sealift_runtime.errors import SealiftError, UnfitError
+from sealift_runtime.errors import SealiftError
+from sealift_runtime.fit.host import version_tuple
+from sealift_runtime.fit.judge import judge
+from sealift_runtime.fit.probe import probe
+from sealift_runtime.fit.verdict import UNFIT
 from sealift_runtime.format.documents import Needs
 
 # A user namespace gives the right to make the others, so this needs no root.
@@ -26,24 +30,28 @@ class Director:
         self._target, self._needs, self._cache = target, needs, cache
         self._script = plan.script(source, payload)
         # The newest packaged glibc that the target has, or the next one up if the release needs more.
-        least = max(map(host.version_tuple, [target.newest_within(toolchain.SYSROOTS), needs.glibc or "0"]))
-        self._glibc = next((g for g in toolchain.SYSROOTS if host.version_tuple(g) >= least), toolchain.SYSROOTS[-1])
+        least = max(map(version_tuple, [target.newest_within(toolchain.SYSROOTS), needs.glibc or "0"]))
+        self._glibc = next((g for g in toolchain.SYSROOTS if version_tuple(g) >= least), toolchain.SYSROOTS[-1])
 
     def obstacle(self) -> str | None:
         """Why this release cannot be rehearsed on this staging host."""
-        stage = host.probe()._replace(glibc=self._glibc, libraries=sorted(baseline.BASE_LIBRARIES))
+        needs, stage = self._needs, probe()._replace(glibc=self._glibc, libraries=tuple(baseline.BASE_LIBRARIES))
+        if needs.gpu:
+            if "llama.cpp" not in needs.uses:
+                return "the engine needs a GPU, and a rehearsal has none"
+            needs = needs._replace(memory=needs.memory + needs.gpu.memory)  # without one, it uses the processor
+        if refusal := next((each for each in judge(needs, stage) if each.verdict == UNFIT), None):
+            return f"the rehearsal's host differs from the target: {refusal.finding}"
         try:
-            host.require_fit(self._needs, stage)
             tools.run([*UNSHARE, "true"], "making namespaces")
-        except UnfitError as error:
-            return f"the rehearsal's host differs from the target: {error.problems[0]}"
         except (tools.ToolError, FileNotFoundError):
             return "the staging host does not allow user namespaces"
         return None
 
     def record(self) -> dict[str, Any]:
         """True of any bundle that is written, since a failed rehearsal writes none."""
-        return {"status": "passed", "glibc": self._glibc, "steps": len(self._script.steps)}
+        record = {"status": "passed", "glibc": self._glibc, "steps": len(self._script.steps)}
+        return record | {"gpu": "not used"} if self._needs.gpu else record
 
     def rehearse(self, bundle_fd: int, key: trust.PublicKey) -> None:
         runtime, root = frozen.build(self._cache, self._target.arch), system.build(self._cache, self._glibc)

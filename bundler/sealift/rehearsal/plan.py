@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-import yaml
 from pydantic import BaseModel
 
 from sealift import start_command
 from sealift.pack.payload import Payload
+from sealift.recipe import agent_config
 from sealift.recipe.reader import RecipeFile
 from sealift.recipe.schema import Smoke
 
@@ -36,7 +36,7 @@ class Outcome(BaseModel):
 
 def script(source: RecipeFile, payload: Payload) -> Script:
     recipe, settings = source.recipe, source.recipe.rehearsal
-    agent = _agent_script(source) if recipe.agent and not recipe.start else Script()
+    agent = _agent_script(source)
     steps = [
         step.model_copy(update={"run": start_command.resolve(source, payload, step.run, "smoke")}) if step.run else step
         for step in (*agent.steps, *recipe.smoke)
@@ -47,15 +47,12 @@ def script(source: RecipeFile, payload: Payload) -> Script:
 
 def _agent_script(source: RecipeFile) -> Script:
     """The agent is always asked one real question. The recipe's own steps get its user as ${TOKEN}."""
-    path = source.locate(source.recipe.config or "")
-    try:
-        config = dict(yaml.load(path.read_bytes(), yaml.BaseLoader) or {})
-    except (yaml.YAMLError, ValueError, TypeError):
-        config = {}  # the agent will refuse it in its own words
-    host = str(config.get("host") or "0.0.0.0")
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)  # any other address is local in a rehearsal too
-    address = f"http://{f'[{host}]' if ':' in host else host}:{config.get('port') or 8000}"
-    add_user = ["sealift-agent", "user", "add", "rehearsal", "--role", "user", "--config", path.name]
+    if (config := agent_config.read(source)) is None:
+        return Script()
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(config.host, config.host)  # any address is local in a rehearsal
+    address = f"http://{f'[{host}]' if ':' in host else host}:{config.port}"
+    name = Path(source.recipe.config or "").name
+    add_user = ["sealift-agent", "user", "add", "rehearsal", "--role", "user", "--config", name]
     steps = [Smoke(run=add_user, save="TOKEN")]
     if source.recipe.engine and source.recipe.models:
         token, question = {"Authorization": "Bearer ${TOKEN}"}, {"input": "Say hello."}

@@ -26,6 +26,7 @@ from sealift_runtime.start import SYSTEM_PATH, environment
 
 _RUNTIME = "/opt/runtime/sealift-runtime"
 _ROOT = "/srv/app"
+_NO_GPU = ("--despite", "gpu")
 _SETTLE = 2.0  # how long an application with nothing to answer is watched
 _STOP = 15.0
 
@@ -50,7 +51,9 @@ class _Stage:
     def play(self) -> Outcome:
         failure, details = None, []
         try:
-            self._operate("the install failed", "install", "-", "--trust", f"/{KEY}", stdin=self._plan.bundle_fd)
+            self._operate(
+                "the install failed", "install", "-", "--trust", f"/{KEY}", *_NO_GPU, stdin=self._plan.bundle_fd
+            )
             self._run_application()
             self._operate("the application changed its own release, so it would never start again", "check")
         except _FailureError as error:
@@ -102,7 +105,7 @@ class _Stage:
 
     def _run_application(self) -> None:
         with self._log.open("wb") as log:
-            self._application = self._spawn([_RUNTIME, "start", "--root", _ROOT], log)
+            self._application = self._spawn([_RUNTIME, "start", "--root", _ROOT, *_NO_GPU], log)
         try:
             root = Root(self._top / _ROOT.lstrip("/"))
             self._wait("it did not start", lambda: self._application.poll() == 0 or root.running_pid() is not None)

@@ -7,6 +7,7 @@ from sealift.review.documents import SBOM_PATH
 from sealift_runtime.bundle import Bundle
 from sealift_runtime.console import Report, columns, size
 from sealift_runtime.errors import MalformedError
+from sealift_runtime.fit.host import CPU_FLAGS
 from sealift_runtime.format.documents import Needs
 from sealift_runtime.format.tar import Span
 
@@ -14,7 +15,12 @@ from sealift_runtime.format.tar import Span
 def summarize(bundle: Bundle) -> Report:
     try:
         return _summarize(bundle)
-    except (LookupError, TypeError, ValueError) as error:  # the runtime acts on none of this, so it checks none
+    except (
+        AttributeError,
+        LookupError,
+        TypeError,
+        ValueError,
+    ) as error:  # the runtime acts on none of this, so it checks none
         raise MalformedError(f"the bundle's description of its contents is not well formed: {error!r}") from error
 
 
@@ -32,14 +38,13 @@ def _summarize(bundle: Bundle) -> Report:
         "start": release.start,
         "env": release.env,
         "state_version": release.state_version,
-        "host": release.host._asdict(),
+        "host": release.host.to_json(),
         "config": release.config and release.config._asdict(),
         "files": len(files),
         "installed_bytes": installed,
         "bundle_bytes": bundle.length,
         **{key: release.contents.get(key) for key in ("target", "components", "held_back")},
-        "rehearsal": checks.get("rehearsal"),
-        "vulnerabilities": checks.get("vulnerabilities"),
+        **{key: checks.get(key) for key in ("rehearsal", "vulnerabilities", "fit", "models")},
     }
     rows: dict[str, object] = {
         "name": f"{release.name} {release.version}",
@@ -47,8 +52,7 @@ def _summarize(bundle: Bundle) -> Report:
         "signed by": ", ".join(bundle.signers) or f"{', '.join(claimed)} (not verified; pass --trust FILE)",
         "size": f"{size(bundle.length)}, installing {len(files)} files of {size(installed)}",
         "start": " ".join(release.start),
-        "host needs": describe_needs(release.host),
-        "rehearsal": describe_check(data["rehearsal"]),
+        **describe_findings(release.host, checks),
         "vulnerabilities": describe_check(data["vulnerabilities"]),
     }
     if release.config:
@@ -73,8 +77,39 @@ def sbom(bundle: Bundle) -> dict[str, Any]:
     return dict(json.loads(b"".join(parts[offset] for offset in sorted(parts)) or "{}"))
 
 
-def describe_needs(needs: Needs) -> str:
-    parts = [needs.arch, needs.glibc and f"glibc {needs.glibc}", " ".join(needs.cpu_flags), *needs.libraries]
+def describe_findings(needs: Needs, checks: dict[str, Any]) -> dict[str, object]:
+    fit = checks.get("fit") or {"status": "not recorded", "open": []}
+    rows: dict[str, object] = {
+        "host needs": _describe_needs(needs),
+        "target": ". ".join([fit["status"], *fit["open"]]),
+        "rehearsal": describe_check(checks.get("rehearsal")),
+    }
+    for name, model in (checks.get("models") or {}).items():
+        facts = [
+            model["quantization"] or "unquantized",
+            model["quality"] and describe_quality(model["quality"]),
+            {True: "takes tools", False: "takes no tools", None: None}[model["tools"]],
+            model["publisher_signature"] == "verified" and "signed by its publisher",
+        ]
+        rows[f"model {name}"] = ", ".join(filter(None, facts))
+    return rows
+
+
+def describe_quality(figures: dict[str, Any]) -> str:
+    if "kl_divergence" not in figures:
+        return f"quality {figures['status']}"
+    text = "KL divergence {kl_divergence:.4f}, perplexity {perplexity:.2f} against {base_perplexity:.2f}"
+    text += ", accuracy {accuracy:.1%} against {base_accuracy:.1%}" * ("cases" in figures)
+    return text.format(**figures)
+
+
+def _describe_needs(needs: Needs) -> str:
+    level = next((name for name, flags in CPU_FLAGS.items() if flags and flags == needs.cpu_flags), None)
+    parts = [level or needs.arch, needs.glibc and f"glibc {needs.glibc}", *needs.libraries]
+    parts.append(f"{size(needs.memory)} of memory" if needs.memory else None)
+    if gpu := needs.gpu:
+        parts.append(f"CUDA {gpu.cuda} (native {' '.join(gpu.native) or 'none'}; PTX {' '.join(gpu.ptx) or 'none'})")
+        parts.append(f"{size(gpu.memory + gpu.memory_per_card * max(gpu.cards, 1))} of GPU memory")
     return ", ".join(filter(None, parts)) or "none"
 
 

@@ -21,6 +21,8 @@ NAME = r"\w[\w.-]{0,62}"
 VERSION = r"[0-9A-Za-z][0-9A-Za-z.+!_-]{0,63}"
 VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
 _SHA256 = r"[0-9a-f]{64}"
+_DOTTED = r"[0-9]{1,3}\.[0-9]{1,3}"
+_MOST_BYTES = 1 << 53
 _ARGUMENT = "[^\0\ud800-\udfff]*"
 
 
@@ -35,13 +37,65 @@ class Config(NamedTuple):
         return cls(path, hashlib.sha256(content).hexdigest(), md5.hexdigest())
 
 
+class GpuNeeds(NamedTuple):
+    cuda: str
+    native: tuple[str, ...] = ()  # capabilities, such as 8.6 and 12.0a
+    ptx: tuple[str, ...] = ()
+    memory: int = 0  # spread over the cards
+    memory_per_card: int = 0
+    cards: int = 0  # so many, in equal parts; 0 is all that there are
+    share: int = 100  # the percentage of each card that the engine takes
+    devices: tuple[int, ...] = ()  # only the cards with these numbers
+
+
 class Needs(NamedTuple):
-    """What the host must offer. None asks nothing."""
+    """What the host must offer. None, zero and empty ask nothing."""
 
     arch: str | None = None
     glibc: str | None = None
     cpu_flags: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()
+    executes: bool = False  # it runs or loads its own files
+    memory: int = 0
+    gpu: GpuNeeds | None = None
+    uses: tuple[str, ...] = ()  # the words that the matrix's rules go by
+    engine_version: str | None = None
+    matrix: dict[str, Any] | None = None  # the site's own rows
+
+    @property
+    def takes_matrix(self) -> bool:
+        return bool(self.gpu or self.uses or self.matrix)
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict() | {"gpu": self.gpu and self.gpu._asdict()}
+
+    @classmethod
+    def decode(cls, host: "_Fields") -> "Needs":
+        gpu = None
+        if host.has("gpu"):
+            inner = host.child("gpu")
+            gpu = GpuNeeds(
+                cuda=inner.text("cuda", _DOTTED),
+                native=tuple(inner.texts("native", pattern=f"{_DOTTED}[af]?")),
+                ptx=tuple(inner.texts("ptx", pattern=f"{_DOTTED}[af]?")),
+                memory=inner.number("memory", _MOST_BYTES),
+                memory_per_card=inner.number("memory_per_card", _MOST_BYTES),
+                cards=inner.number("cards", 1024),
+                share=inner.number("share", 100),
+                devices=tuple(inner.numbers("devices", 1024)),
+            )
+        return cls(
+            arch=host.text("arch") if host.has("arch") else None,
+            glibc=host.text("glibc", _DOTTED) if host.has("glibc") else None,
+            cpu_flags=tuple(host.texts("cpu_flags")),
+            libraries=tuple(host.texts("libraries")),
+            executes=host.values.get("executes") is True,
+            memory=host.number("memory", _MOST_BYTES),
+            gpu=gpu,
+            uses=tuple(host.texts("uses")),
+            engine_version=host.text("engine_version", VERSION) if host.has("engine_version") else None,
+            matrix=host.child("matrix").values if host.has("matrix") else None,
+        )
 
 
 class Release(NamedTuple):
@@ -57,13 +111,13 @@ class Release(NamedTuple):
     table_sha256: str = ""
 
     def encode(self) -> bytes:
-        nested = {"host": self.host._asdict(), "config": self.config and self.config._asdict()}
+        nested = {"host": self.host.to_json(), "config": self.config and self.config._asdict()}
         return _encode(self._asdict() | nested)
 
     @classmethod
     def decode(cls, payload: bytes) -> "Release":
         fields = _Fields.parse(payload, "release")
-        host, config = fields.child("host"), None
+        config = None
         if fields.has("config"):
             inner = fields.child("config")
             config = Config(inner.text("path"), inner.text("sha256", _SHA256), inner.text("md5", "[0-9a-f]{32}"))
@@ -74,12 +128,7 @@ class Release(NamedTuple):
             start=fields.texts("start", least=1),
             env={name: env.text(name) for name in env.names(VARIABLE)},
             state_version=fields.number("state_version", 1 << 31),
-            host=Needs(
-                arch=host.text("arch") if host.has("arch") else None,
-                glibc=host.text("glibc", r"[0-9]{1,3}\.[0-9]{1,3}") if host.has("glibc") else None,
-                cpu_flags=tuple(host.texts("cpu_flags")),
-                libraries=tuple(host.texts("libraries")),
-            ),
+            host=Needs.decode(fields.child("host")),
             config=config,
             contents=fields.child("contents").values,
             table_length=fields.number("table_length", MAX_TABLE),
@@ -154,11 +203,16 @@ class _Fields:
     def text(self, name: str, pattern: str = _ARGUMENT) -> str:
         return self._matching(name, self.values.get(name), pattern)
 
-    def texts(self, name: str, least: int = 0) -> list[str]:
+    def texts(self, name: str, least: int = 0, pattern: str = _ARGUMENT) -> list[str]:
         items = self.values.get(name)
         if not isinstance(items, list) or len(items) < least:
             raise self._invalid(name, items, f"a list of at least {least} texts")
-        return [self._matching(name, item, _ARGUMENT) for item in items]
+        return [self._matching(name, item, pattern) for item in items]
+
+    def numbers(self, name: str, most: int) -> list[int]:
+        if not isinstance(items := self.values.get(name), list):
+            raise self._invalid(name, items, "a list of whole numbers")
+        return [_Fields({name: item}, self._where).number(name, most) for item in items]
 
     def number(self, name: str, most: int) -> int:
         value = self.values.get(name)

@@ -1,5 +1,6 @@
 """llama.cpp, compiled for the target. Server, converter and quantizer come from one pinned tree, so they agree."""
 
+import dataclasses
 import os
 import shutil
 from dataclasses import dataclass
@@ -9,11 +10,14 @@ from pydantic import BaseModel
 
 from sealift import conda, download, toolchain, tools
 from sealift.cache import Cache
+from sealift.engines import cuda
 from sealift.python import sources
 from sealift.python.inputs import without_login
 from sealift.python.uv import Uv
 from sealift.recipe.targets import DEFAULT, STAGING_ARCH, Target
 from sealift_runtime.errors import UsageError
+from sealift_runtime.fit.probe import probe
+from sealift_runtime.format.documents import GpuNeeds
 
 CARRIER = "llama-cpp-python"  # its source archive holds the llama.cpp tree
 VERSION = "0.3.38"
@@ -34,8 +38,9 @@ _OPTIONS = [
     "-DLLAMA_SUBPROCESS=OFF",  # no shell tools, whatever the environment says
     "-DLLAMA_USE_PREBUILT_UI=OFF",
 ]
-# The arithmetic is all in the kernels, which keep -O3. The rest compiles sooner at -O2.
 _CORE = ["-DGGML_CPU=OFF", "-DCMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG"]
+_QUICK = Path(__file__).with_name("quick.cmake")
+_TOOLS = ("quantize", "perplexity", "imatrix")  # for staging only
 _KERNELS = {"x86-64": "x64", "x86-64-v2": "sse42", "x86-64-v3": "haswell", "x86-64-v4": "skylakex"}
 _CXX_RUNTIME = ("libstdc++.so.6", "libgcc_s.so.1")  # linked statically, libstdc++ crashes at model load
 
@@ -75,33 +80,55 @@ class Engine:
     def source(self) -> Path:
         def make(out: Path, work: Path) -> None:
             name = f"llama_cpp_python-{self.pinned.version}.tar.gz"
+            place = download.Place(self.pinned.url, self.logins)
             shutil.rmtree(work)
-            sources.unpack(
-                download.fetch(self.cache, self.pinned.url, name, self.pinned.sha256, self.logins), work / "all"
-            )
+            sources.unpack(download.fetch(self.cache, lambda: place, name, self.pinned.sha256), work / "all")
             (work / "all" / "vendor" / "llama.cpp").replace(out)
 
         return self.cache.step("engine-source", self.pinned.sha256, make)
 
-    def quantizer(self) -> Path:
-        return self._core() / "llama-quantize"
+    def tool(self, name: str) -> Path:
+        """A program to run on staging. Those that do inference take `tool_environment`."""
+        return self._core() / f"llama-{name}"
+
+    def tool_environment(self) -> dict[str, str]:
+        """The same kernels on every staging host that can run them, so that measurements agree."""
+        level = min(probe().cpu_level or "", "x86-64-v3")
+        kernels = self._kernels(level or None)
+        return tools.BARE_ENV | {"GGML_BACKEND_PATH": str(min(kernels))}
 
     def files(self, cpu: str | None) -> list[Path]:
         """The server and its libraries, with the kernels for one processor level or for all of them."""
-        kernels = f"ggml-cpu-{_KERNELS[cpu]}" if cpu else "ggml"
+        core = [path for path in self._core().iterdir() if not any(tool in path.name for tool in _TOOLS)]
+        return [*core, *self._kernels(cpu)]
+
+    def cuda_files(self, toolkit: conda.Environment, code: GpuNeeds) -> list[Path]:
+        """The backend first, then the toolkit's libraries that it loads."""
+        options = ["-DGGML_CPU=OFF", "-DGGML_CUDA=ON", "-DGGML_CUDA_NCCL=OFF"]
+        options.append(f"-DCMAKE_CUDA_ARCHITECTURES={cuda.cmake_architectures(code)}")
+        doing = f"compiling llama.cpp for CUDA {code.cuda} (on 2 cores, about 20 minutes for each architecture)"
+        built = dataclasses.replace(self, compiler=toolkit)._compile("engine-cuda", options, ["ggml-cuda"], doing)
+        folder = toolchain.prefix(self.cache, toolkit) / "lib"
+        names = [f"{name}.so.{code.cuda.partition('.')[0]}" for names in cuda.SHIPPED.values() for name in names]
+        return [built / "libggml-cuda.so", *(folder / name for name in names)]
+
+    def _kernels(self, cpu: str | None) -> list[Path]:
+        target = f"ggml-cpu-{_KERNELS[cpu]}" if cpu else "ggml"
         doing = f"compiling llama.cpp's kernels for {cpu or 'every processor'} (about 15 s each on 2 cores)"
-        built = self._compile("engine-kernels", ["-DGGML_CPU_ALL_VARIANTS=ON"], [kernels], doing)
-        core = [path for path in self._core().iterdir() if "quantize" not in path.name]
-        return [*core, *built.glob("libggml-cpu-*")]
+        return list(self._compile("engine-kernels", ["-DGGML_CPU_ALL_VARIANTS=ON"], [target], doing).glob("*-cpu-*"))
 
     def _core(self) -> Path:
         doing = "compiling llama.cpp (about 4 minutes on 2 cores, once)"
-        return self._compile("engine", _CORE, ["llama-server", "llama-quantize"], doing)
+        return self._compile(
+            "engine", _CORE, [f"llama-{name}" for name in ("server", *_TOOLS)], doing, _QUICK.read_text()
+        )
 
-    def _compile(self, kind: str, options: list[str], targets: list[str], doing: str) -> Path:
+    def _compile(self, kind: str, options: list[str], targets: list[str], doing: str, script: str = "") -> Path:
         def make(out: Path, work: Path) -> None:
             env = toolchain.environment(self.cache, self.compiler)
-            tools.run(["cmake", "-S", self.source(), "-B", work, *_OPTIONS, *options], "configuring llama.cpp", env=env)
+            (work / "script.cmake").write_text(script)
+            settings = [*_OPTIONS, *options, f"-DCMAKE_PROJECT_llama.cpp_INCLUDE={work}/script.cmake"]
+            tools.run(["cmake", "-S", self.source(), "-B", work, *settings], "configuring llama.cpp", env=env)
             jobs = str(len(os.sched_getaffinity(0)))
             tools.run(["ninja", "-C", work, "-j", jobs, *targets], "compiling llama.cpp", env=env)
             for built in (work / "bin").iterdir():
@@ -112,4 +139,4 @@ class Engine:
                 tools.run(["strip", "-o", out / name, Path(env["LD_LIBRARY_PATH"], name)], "stripping", env=env)
             shutil.copy(self.source() / "LICENSE", out)
 
-        return self.cache.step(kind, [self.identity, options, targets], make, doing)
+        return self.cache.step(kind, [self.identity, options, targets, script], make, doing)

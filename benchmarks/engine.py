@@ -1,0 +1,142 @@
+"""The memory estimate against the engine's real peak, and tokens a second against other builds of llama.cpp."""
+
+import argparse
+import json
+import os
+import socket
+import statistics
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+
+from race import ENV, WORK, shell
+from sealift import conda, toolchain, tools
+from sealift.cache import Cache
+from sealift.engines.llama_cpp import Engine
+from sealift.lock import Lock
+from sealift.models import texts
+from sealift.recipe import reader, targets
+
+FOLDER = WORK / "engine"
+MODELS = {"135M": "Q8_0", "360M": "Q4_K_M", "1.7B": "Q4_K_M"}
+SETTINGS = [(2048, 1), (8192, 2)]  # tokens of context, and sequences
+RECIPE = """
+{{name: bench, version: 1, target: centos7, agent: true, config: config.yaml, engine: llama.cpp, models: [
+  {{name: chat, source: "hf:HuggingFaceTB/SmolLM2-{size}-Instruct", quantize: {kind}, quality: false}}]}}
+"""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def install(size, context, sequences):
+    """Returns the agent's port, and the memory that the release says it needs."""
+    port = free_port()
+    config = {"port": port, "model_path": "models/chat.gguf", "model_n_ctx": context, "workers": sequences}
+    (FOLDER / "config.yaml").write_text(json.dumps(config | {"model_max_tokens": 16, "model_timeout": 3600}))
+    (FOLDER / "recipe.yaml").write_text(RECIPE.format(size=size, kind=MODELS[size]))
+    shell(
+        "cd engine; [ ! -e root ] || chmod -R u+w root; rm -rf root; sealift lock . 2> log; "
+        "sealift build . --key k.key -o b.tar.gz --no-rehearsal --json > built.json 2> log; "
+        "sealift-runtime install b.tar.gz --root root --trust k.pub; rm b.tar.gz"
+    )
+    return port, json.loads((FOLDER / "built.json").read_text())["host"]["memory"]
+
+
+@contextmanager
+def serving(command, port, env=ENV):
+    process = subprocess.Popen(command, cwd=FOLDER, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    try:
+        with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=None) as client:
+            while process.poll() is None:
+                with suppress(httpx.TransportError):
+                    if client.get("/health").is_success:
+                        break
+                time.sleep(0.1)
+            yield process, client
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def peak(port, sequences):
+    """The engine's peak resident memory, once every sequence has read 1,100 tokens and answered."""
+    add_user = "root/current/env/bin/sealift-agent user add bench --role user --config root/current/config.yaml"
+    headers = {"Authorization": f"Bearer {subprocess.check_output(add_user.split(), cwd=FOLDER, text=True).strip()}"}
+    questions = [{"input": f"{number} {texts.DEFAULT.read_text()[:4800]}"} for number in range(sequences)]
+    with serving(["sealift-runtime", "start", "--root", "root"], port) as (agent, client), ThreadPoolExecutor() as pool:
+        list(pool.map(lambda body: client.post("/invoke", json=body, headers=headers).raise_for_status(), questions))
+        (engine,) = Path(f"/proc/{agent.pid}/task/{agent.pid}/children").read_text().split()
+        return int(Path(f"/proc/{engine}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
+
+
+def memory():
+    print(f"{'model':<14}{'context':>12}{'estimate':>12}{'peak':>12}")
+    for size, kind in MODELS.items():
+        for context, sequences in SETTINGS:
+            port, estimate = install(size, context, sequences)
+            found = peak(port, sequences)
+            figures = f"{estimate / 1e6:9.0f} MB{found / 1e6:9.0f} MB {estimate / found - 1:+7.1%}"
+            print(f"{size + ' ' + kind:<14}{f'{sequences} x {context}':>12}{figures}", flush=True)
+
+
+def rivals():
+    """Each one's server and environment. The native one is the same source and compiler, with CMake's defaults."""
+    cache, source = Cache(os.environ.get("SEALIFT_CACHE") and Path(os.environ["SEALIFT_CACHE"])), reader.read(FOLDER)
+    pins = Lock(source, targets.of_recipe(source)[0], cache).current().pins
+    env = toolchain.environment(cache, pins.environments["compiler"])
+    tree = Engine(cache, pins.llama_cpp, pins.environments["compiler"], {}).source()
+    options = ["-DCMAKE_BUILD_TYPE=Release", "-DLLAMA_OPENSSL=OFF", "-DLLAMA_USE_PREBUILT_UI=OFF", "-DGGML_NATIVE=ON"]
+    tools.run(["cmake", "-S", tree, "-B", FOLDER / "native", *options], "configuring a native build", env=env)
+    tools.run(["ninja", "-C", FOLDER / "native", "-j", str(os.cpu_count()), "llama-server"], "compiling it", env=env)
+    packaged = conda.solve_once(cache, conda.for_staging("llama.cpp=*=cpu*"))
+    libraries = {"LD_LIBRARY_PATH": str(toolchain.prefix(cache, pins.environments["compiler"]) / "lib")}
+    return {
+        "sealift": (FOLDER / "root/current/engine/llama-server", {}),
+        "native build": (FOLDER / "native/bin/llama-server", libraries),
+        f"conda-forge {packaged.version_of('llama.cpp')}": (
+            conda.tools(cache, packaged, "conda-forge's llama.cpp") / "bin/llama-server",
+            {},
+        ),
+    }
+
+
+def speed(rounds):
+    install("360M", 2048, 1)
+    servers = rivals()
+    request = {"prompt": texts.DEFAULT.read_text()[:1100], "n_predict": 64, "ignore_eos": True, "temperature": 0}
+    timings = {name: [] for name in servers}
+    for _ in range(rounds):
+        for name, (program, env) in servers.items():
+            port = free_port()
+            options = ["--port", str(port), "-c", "2048", "-np", "1", "-t", str(os.cpu_count())]
+            with serving([program, "-m", "root/current/models/chat.gguf", *options], port, env) as (_, client):
+                timings[name].append(client.post("/completion", json=request).json()["timings"])
+    print(f"\n{'tokens a second, 360M Q4_K_M':<30}{'reading':>22}{'writing':>22}")
+    for name, runs in timings.items():
+        rates = ([run[f"{phase}_per_second"] for run in runs] for phase in ("prompt", "predicted"))
+        cells = (f"{statistics.median(rate):.1f} ({min(rate):.0f}-{max(rate):.0f})" for rate in rates)
+        print(f"{name:<30}{''.join(f'{cell:>22}' for cell in cells)}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["memory", "speed"])
+    parser.add_argument("--rounds", type=int, default=7)
+    arguments = parser.parse_args()
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    shell("cd engine; rm -f k.*; sealift keygen k --dir . --no-passphrase")
+    if arguments.only != "speed":
+        memory()
+    if arguments.only != "memory":
+        speed(arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Inference engines: llama.cpp compiled for the target, its CUDA backend, and vLLM."""

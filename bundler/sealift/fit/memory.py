@@ -1,0 +1,41 @@
+"""What an engine takes at its peak: weights, KV cache, compute buffers and its own overhead."""
+
+from typing import NamedTuple
+
+from sealift.models.shape import Shape
+
+_BATCH = 512  # the tokens that llama.cpp computes at once
+_SERVER = 30 << 20  # its code and libraries
+_PER_WORD = 300  # of the vocabulary: the tokenizer's tables
+
+# Allowances, never measured on a card.
+_CUDA_ON_HOST = 500 << 20
+_CUDA_CONTEXT = 400 << 20
+_VLLM_PER_CARD = 1536 << 20
+
+
+class Estimate(NamedTuple):
+    host: int = 0
+    gpu: int = 0
+    per_card: int = 0
+
+
+def llama_cpp(weights: int, shape: Shape | None, context: int, sequences: int, *, on_gpu: bool) -> Estimate:
+    """For an adapter, or a model of no known shape, only the weights can be counted."""
+    if shape is None:
+        return Estimate(gpu=weights) if on_gpu else Estimate(weights)
+    context += -context % 256
+    cache = shape.kv_bytes(context, sequences, _BATCH)
+    compute = _BATCH * (4 * (3 * shape.feed_forward + 6 * shape.width) + 2 * context)
+    logits = 4 * shape.vocabulary
+    own = _SERVER + shape.vocabulary * _PER_WORD + 5 * logits * sequences
+    if on_gpu:  # there, room for a whole batch of logits is taken whether it is used or not
+        return Estimate(own + _CUDA_ON_HOST, weights + cache + _BATCH * logits, compute + _CUDA_CONTEXT)
+    return Estimate(weights + cache + compute + own)
+
+
+def vllm(weights: int, shape: Shape | None, context: int) -> Estimate:
+    """It starts once one whole sequence fits, and shares out the rest as it goes."""
+    if shape is None:
+        return Estimate(gpu=weights)
+    return Estimate(gpu=weights + shape.kv_bytes(context, 1), per_card=_VLLM_PER_CARD)

@@ -1,0 +1,34 @@
+"""The runtime's judgement, passed on a target before the bundle crosses."""
+
+from sealift.audit import baseline
+from sealift.recipe.targets import Target
+from sealift_runtime.errors import UnfitError
+from sealift_runtime.fit.host import CPU_FLAGS, Host
+from sealift_runtime.fit.judge import Space, judge
+from sealift_runtime.fit.verdict import UNFIT, Verdict
+from sealift_runtime.format.documents import Needs
+
+
+def host_of(target: Target) -> Host:
+    """What was probed, and what the recipe or its preset promises."""
+    return target.known._replace(
+        arch=target.arch,
+        glibc=target.glibc,
+        cpu_flags=target.known.cpu_flags or CPU_FLAGS[target.cpu or "x86-64"],
+        libraries=target.libraries if target.probed else (*target.libraries, *baseline.BASE_LIBRARIES),
+    )
+
+
+def of(needs: Needs, host: Host, space: Space | None = None) -> list[Verdict]:
+    if not needs.takes_matrix:
+        return judge(needs, host, space=space)
+    from sealift_runtime.fit import matrix
+
+    return judge(needs, host, matrix.load(needs.matrix or {}), space)
+
+
+def require_fit(needs: Needs, target: Target, space: Space | None = None) -> list[Verdict]:
+    found = of(needs, host_of(target), space)
+    if refusals := [each.line for each in found if each.verdict == UNFIT]:
+        raise UnfitError(f"the release would not fit the target {target.name}", refusals)
+    return found

@@ -1,0 +1,103 @@
+"""The gate: how far a quantized model strays from the unquantized one, and whether the recipe allows that."""
+
+import json
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+from sealift import tools
+from sealift.cache import digest
+from sealift.engines.llama_cpp import Engine
+from sealift.models import accuracy, texts
+from sealift.models.published import Weights
+from sealift.recipe.reader import RecipeFile
+from sealift.recipe.schema import Model
+from sealift_runtime.console import say
+from sealift_runtime.errors import SealiftError, UsageError
+
+Figures = dict[str, Any]
+
+_FIGURES = {
+    "kl_divergence": r"Mean +KLD",
+    "perplexity": r"Mean PPL\(Q\)",
+    "base_perplexity": r"Mean PPL\(base\)",
+    "same_top_token_percent": r"Same top p",
+}
+
+
+class Gate:
+    """Making one reads the text and the cases, so that a fault in them shows before any heavy work."""
+
+    def __init__(self, source: RecipeFile, model: Model) -> None:
+        self._name, self._bounds = model.name, model.quality
+        self._text_file = source.locate(model.quality.text) if model.quality.text else texts.DEFAULT
+        self._text = texts.read(self._text_file)[: model.quality.tokens * 32]
+        self._cases = texts.read_cases(source.locate(model.quality.cases)) if model.quality.cases else []
+
+    def measure(self, base: Weights, quantized: Weights, engine: Engine) -> Figures:
+        if not self._bounds.measure:
+            return {"status": "not measured"}
+        text = "the default" if self._text_file == texts.DEFAULT else self._text_file.name
+        figures = {"text": text, **self._divergence(base, quantized, engine), "max_kl": self._bounds.max_kl}
+        if self._cases:
+            figures["cases"] = len(self._cases)
+            for key, weights in (("base_accuracy", base), ("accuracy", quantized)):
+                figures[key] = accuracy.measure(weights, self._name, self._cases, self._bounds.prompt, engine)
+        return {"status": "failed" if self.faults(figures) else "passed", **figures}
+
+    def faults(self, figures: Figures) -> list[str]:
+        if "kl_divergence" not in figures:
+            return []
+        bounds, ratio = self._bounds, figures["perplexity"] / figures["base_perplexity"]
+        checks = [
+            ("KL divergence", figures["kl_divergence"], "max_kl"),
+            ("perplexity ratio", ratio, "max_perplexity_ratio"),
+        ]
+        if self._cases:
+            checks.append(
+                ("accuracy drop", round(figures["base_accuracy"] - figures["accuracy"], 9), "max_accuracy_drop")
+            )
+        found = [
+            f"{what} is {value:.4g}; quality.{key} is {bound:g}"
+            for what, value, key in checks
+            if (bound := getattr(bounds, key)) is not None and value > bound
+        ]
+        if self._cases and figures["accuracy"] < bounds.min_accuracy:
+            found.append(f"accuracy is {figures['accuracy']:.4g}; quality.min_accuracy is {bounds.min_accuracy:g}")
+        return found
+
+    def _divergence(self, base: Weights, quantized: Weights, engine: Engine) -> Figures:
+        key = [base.identity, digest(self._text), self._bounds.tokens, engine.identity]
+
+        def run(weights: Weights, work: Path, doing: str, *options: str | Path) -> str:
+            (work / "text.txt").write_text(self._text, "utf-8")
+            command: list[str | Path] = [engine.tool("perplexity"), "-m", weights.linked_into(work / "model"), *options]
+            command += ["-f", "text.txt", "--chunks", str(self._bounds.tokens // texts.CHUNK), *texts.options()]
+            env = engine.tool_environment()
+            say(doing)
+            return tools.run(command, doing, env=env, cwd=work)
+
+        def record_base(out: Path, work: Path) -> None:
+            output = run(base, work, f"measuring the unquantized {self._name}", "--kl-divergence-base", out / "logits")
+            if "Final estimate" not in output:  # it exits with 0 either way
+                remedy = f"The text needs {2 * texts.CHUNK} tokens or more, and the model must be one that writes text."
+                message = f"{self._name} cannot be measured on {self._text_file}"
+                raise UsageError(message, output.splitlines()[-4:], remedy=remedy)
+
+        def compare(out: Path, work: Path) -> None:
+            logits = engine.cache.step("logits", key, record_base) / "logits"
+            doing = f"measuring the quantized {self._name}"
+            output = run(quantized, work, doing, "--kl-divergence-base", logits, "--kl-divergence")
+            found = {name: re.search(rf"{label} *: *(\S+)", output) for name, label in _FIGURES.items()}
+            figures = {name: float(match[1]) if match else math.nan for name, match in found.items()}
+            if not all(map(math.isfinite, figures.values())):
+                raise SealiftError(
+                    f"{doing} gave no figures", output.splitlines()[-10:], remedy="Choose a larger type."
+                )
+            with logits.open("rb") as file:
+                chunks = int.from_bytes(file.read(20)[16:], "little")
+            (out / "figures.json").write_text(json.dumps({"tokens": chunks * texts.CHUNK, **figures}))
+
+        measured = engine.cache.step("quality", [*key, quantized.identity], compare)
+        return dict(json.loads((measured / "figures.json").read_text()))

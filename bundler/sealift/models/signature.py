@@ -1,0 +1,107 @@
+"""OpenSSF model signatures made with a key: check a publisher's model.sig, and write our own."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from sealift.keys import Signer
+from sealift_runtime import trust
+from sealift_runtime.errors import DamagedError, UntrustedError, UsageError
+from sealift_runtime.format.envelope import Envelope
+
+_PAYLOAD_TYPE = "application/vnd.in-toto+json"
+_PREDICATE_TYPE = "https://model_signing/signature/v1.0"
+_HASHES = {"secp256r1": hashes.SHA256(), "secp384r1": hashes.SHA384(), "secp521r1": hashes.SHA512()}
+_ITSELF = "."  # the name of a model that is one file
+
+
+def signed_listing(signature: bytes, key_file: Path, label: str) -> dict[str, Any]:
+    """What the publisher signed, once the signature is proven theirs."""
+    try:
+        key = serialization.load_pem_public_key(key_file.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+    except (ValueError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, ec.EllipticCurvePublicKey) or key.curve.name not in _HASHES:
+        raise UsageError(f"{key_file}: expected a PEM public key for ECDSA P-256, P-384 or P-521")
+    try:
+        signed = json.loads(signature)["dsseEnvelope"]
+        envelope = Envelope(_PAYLOAD_TYPE, base64.b64decode(signed["payload"]))
+        proof = base64.b64decode(signed["signatures"][0]["sig"])
+        key.verify(proof, envelope.signed_bytes(), ec.ECDSA(_HASHES[key.curve.name]))
+        statement = json.loads(envelope.payload)
+        if statement["predicateType"] != _PREDICATE_TYPE:
+            raise ValueError(f"its type is {statement['predicateType']}")
+        serialized = statement["predicate"]["serialization"]
+        if serialized["hash_type"].partition("-")[0] not in ("sha256", "blake2b"):
+            raise ValueError(f"its hash is {serialized['hash_type']}")
+        resources = {str(each["name"]): str(each["digest"]) for each in statement["predicate"]["resources"]}
+        return {"hash": serialized["hash_type"], "shard": int(serialized.get("shard_size", 0)), "resources": resources}
+    except InvalidSignature as error:
+        remedy = "Compare the key with the one that the publisher announces."
+        raise UntrustedError(f"the model.sig of {label} is not by the key in {key_file}", remedy=remedy) from error
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        remedy = "sealift reads version 1.0 of the format, signed with a key, with SHA-256 or BLAKE2."
+        raise UntrustedError(f"the model.sig of {label} cannot be read: {error}", remedy=remedy) from error
+
+
+def require_listed(listing: dict[str, Any], files: dict[str, Path], label: str) -> None:
+    """Every file that is taken must be a signed one. The publisher's other files are not needed."""
+    resources: dict[str, str] = listing["resources"]
+    signed: dict[str, dict[str, str]] = {}
+    for resource, digest in resources.items():
+        name = resource.rsplit(":", 2)[0] if listing["shard"] else resource
+        signed.setdefault(name, {})[resource.removeprefix(name)] = digest
+    problems = []
+    for name, path in files.items():
+        expected = signed.get(name, signed.get(_ITSELF) if len(files) == 1 else None)
+        if expected != (found := dict(_digests(path, listing["hash"].partition("-")[0], listing["shard"]))):
+            problems += [f"{'changed' if expected else 'not signed'}: {name}"] * bool(expected or found)
+    if problems:
+        raise DamagedError(f"{label} is not the model that its publisher signed", problems, remedy="Fetch it again.")
+
+
+def sign(digests: dict[str, str], name: str, signer: Signer) -> bytes:
+    """`digests` has each file's SHA-256, by its path in the model's folder; a lone file goes by `.`."""
+    listed = sorted(digests.items())
+    whole = hashlib.sha256(b"".join(bytes.fromhex(digest) for _, digest in listed)).hexdigest()
+    statement = {
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": [{"name": name, "digest": {"sha256": whole}}],
+        "predicateType": _PREDICATE_TYPE,
+        "predicate": {
+            "serialization": {"method": "files", "hash_type": "sha256", "allow_symlinks": False},
+            "resources": [{"name": path, "algorithm": "sha256", "digest": digest} for path, digest in listed],
+        },
+    }
+    hint = hashlib.sha256(trust.to_pem(signer.public_key)).hexdigest()
+    document = {
+        "mediaType": "application/vnd.dev.sigstore.bundle.v0.3+json",
+        "verificationMaterial": {"publicKey": {"hint": hint}, "tlogEntries": []},
+        "dsseEnvelope": json.loads(signer.sign(Envelope(_PAYLOAD_TYPE, json.dumps(statement).encode())).to_json()),
+    }
+    return json.dumps(document).encode()
+
+
+def require_signing_key(signer: Signer) -> None:
+    if not isinstance(signer.public_key, ec.EllipticCurvePublicKey):
+        raise UsageError("`model_sig` needs a P-256 key, since model_signing takes no Ed25519")
+
+
+def _digests(path: Path, algorithm: str, shard: int) -> Iterator[tuple[str, str]]:
+    with path.open("rb") as file:
+        if not shard:
+            yield "", hashlib.file_digest(file, algorithm).hexdigest()
+            return
+        size = path.stat().st_size
+        for start in range(0, size, shard):
+            digest, end = hashlib.new(algorithm), min(start + shard, size)
+            for at in range(start, end, 1 << 20):
+                digest.update(file.read(min(1 << 20, end - at)))
+            yield f":{start}:{end}", digest.hexdigest()

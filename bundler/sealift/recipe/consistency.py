@@ -1,0 +1,76 @@
+"""What is wrong with a recipe whose keys are each valid: keys that contradict, and files that are not there."""
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from sealift.recipe.schema import EngineSpec, Location, Model, Problem, Recipe
+
+_NEEDS_IMATRIX = re.compile(r"IQ[12]_.*|IQ3_XX?S|Q2_K_S")
+_FOR_EVERY_ENGINE = {"name", "context", "sequences"}
+
+
+def problems(recipe: Recipe, locate: Callable[[str], Path]) -> Iterator[Problem]:
+    yield from _start(recipe)
+    if recipe.engine:
+        yield from _engine(recipe, recipe.engine)
+    sources: list[tuple[Location, str]] = [(("files", n, "source"), f.source) for n, f in enumerate(recipe.files)]
+    files: dict[Location, str | None] = {("config",): recipe.config, ("matrix",): recipe.matrix}
+    for index, model in enumerate(recipe.models):
+        at: Location = ("models", index)
+        yield from (((*at, key), message) for key, message in _model(recipe, model, recipe.models[:index]))
+        sources += [((*at, "source"), model.source)] * model.is_local
+        files |= {(*at, key): getattr(model, key) for key in ("publisher_key", "signature", "imatrix")}
+        files |= {(*at, "quality", key): getattr(model.quality, key) for key in ("text", "cases")}
+    for at, source in sources:
+        if not source:
+            yield at, "expected a path"
+        elif not (path := locate(source)).exists():
+            yield at, f"{path} is a link that leads nowhere" if path.is_symlink() else f"{path} does not exist"
+    for at, name in files.items():
+        if name is not None and not locate(name).is_file():
+            yield at, f"{locate(name)} is not a file"
+
+
+def _start(recipe: Recipe) -> Iterator[Problem]:
+    if recipe.start:
+        return
+    if not recipe.agent and recipe.engine_name != "vllm":
+        yield ("start",), "this key is required, unless the recipe has `agent: true` or `engine: vllm`"
+    if recipe.agent and not recipe.config:
+        yield ("agent",), "the agent needs a `config` file"
+    if recipe.agent and recipe.engine_name not in (None, "llama.cpp"):
+        yield ("engine",), "the agent runs only `engine: llama.cpp`"
+
+
+def _engine(recipe: Recipe, engine: EngineSpec) -> Iterator[Problem]:
+    if engine.name != "vllm":
+        yield from (
+            (("engine", key), "only vLLM takes this key") for key in engine.model_fields_set - _FOR_EVERY_ENGINE
+        )
+    if recipe.agent and not recipe.start and (engine.context or engine.sequences):
+        yield ("engine",), "the agent takes its context and sequences from model_n_ctx and workers in its config"
+
+
+def _model(recipe: Recipe, model: Model, earlier: list[Model]) -> Iterator[tuple[str, str]]:
+    if any(other.name == model.name for other in earlier):
+        yield "name", f"two models are called {model.name}"
+    if model.source.startswith(("http://", "https://")) and not model.sha256:
+        yield "source", "a URL needs its `sha256`"
+    if model.signature and not model.publisher_key:
+        yield "signature", "a signature needs its `publisher_key`"
+    if model.adapts and not any(other.name == model.adapts and not other.adapts for other in recipe.models):
+        yield "adapts", f"the recipe has no base model called {model.adapts}"
+    if model.quantize is None:
+        yield from ((key, "this key needs `quantize`") for key in {"imatrix", "quality"} & model.model_fields_set)
+    elif recipe.engine_name == "vllm":
+        yield "quantize", "these types are llama.cpp's; for vLLM, name a model that was published as GPTQ or AWQ"
+    elif model.adapts or not model.convert:
+        yield "quantize", "only a base model in GGUF can be quantized"
+    elif _NEEDS_IMATRIX.fullmatch(model.quantize) and not model.imatrix:
+        yield "quantize", f"{model.quantize} needs an `imatrix`"
+    elif model.quantize == "auto" and any(other.quantize == "auto" for other in earlier):
+        yield "quantize", "only one model can be `auto`, since they share the memory"
+    for_cases = {"prompt", "min_accuracy", "max_accuracy_drop"} & model.quality.model_fields_set
+    if for_cases and not model.quality.cases:
+        yield "quality", f"`{min(for_cases)}` needs `cases`"

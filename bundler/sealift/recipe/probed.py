@@ -1,0 +1,48 @@
+"""A host as `sealift-runtime probe` described it: a host.json, or a code that was copied by hand."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from sealift.recipe.schema import TargetSpec
+from sealift_runtime.errors import UsageError
+from sealift_runtime.fit import nvidia
+from sealift_runtime.fit.host import Card, Host
+
+_REMEDY = "On the host, run `sealift-runtime probe --root DIR --json > host.json`."
+
+
+def is_named_by(text: str) -> bool:
+    return text.lower().endswith(".json") or text.strip().upper().startswith("SL1")
+
+
+def read(text: str, folder: Path) -> Host:
+    origin = "the host code"
+    try:
+        if is_named_by(text) and not text.lower().endswith(".json"):
+            from sealift_runtime.fit import code
+
+            host = code.decode(text)
+        else:
+            origin = str(folder / text)
+            host = TypeAdapter(Host).validate_python(_known(json.loads((folder / text).read_bytes())))
+        TargetSpec.model_validate({"arch": host.arch, "glibc": host.glibc, "driver": host.driver})
+    except OSError as error:
+        raise UsageError(f"{origin}: {error.strerror}", remedy=_REMEDY) from error
+    except ValidationError as error:
+        causes = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
+        raise UsageError(f"{origin} does not describe a supported host: {causes}", remedy=_REMEDY) from error
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{origin} is not a probe's JSON: {error}", remedy=_REMEDY) from error
+    return host if host.gpu_fault in (None, *nvidia.FAULTS) else host._replace(gpu_fault="silent")
+
+
+def _known(facts: Any) -> dict[str, Any]:
+    """A later runtime may report more than this version knows of."""
+    if not isinstance(facts, dict):
+        raise ValueError("expected an object")
+    if isinstance(gpus := facts.get("gpus"), list):
+        facts["gpus"] = [{k: v for k, v in g.items() if k in Card._fields} if isinstance(g, dict) else g for g in gpus]
+    return {key: value for key, value in facts.items() if key in Host._fields}

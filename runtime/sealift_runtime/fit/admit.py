@@ -1,0 +1,54 @@
+"""Let a release onto this host, or say why not. `install` and `start` both pass through here."""
+
+import os
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from sealift_runtime.console import say
+from sealift_runtime.errors import UnfitError
+from sealift_runtime.fit.judge import Space, judge
+from sealift_runtime.fit.probe import probe
+from sealift_runtime.fit.verdict import UNFIT, UNKNOWN, WAIVABLE, Verdict
+from sealift_runtime.format.documents import Needs
+from sealift_runtime.format.table import Entry
+from sealift_runtime.root import Root
+
+if TYPE_CHECKING:
+    from sealift_runtime.fit.matrix import Matrix
+
+
+def admit(needs: Needs, root: Root, despite: Collection[str]) -> None:
+    verdicts = judge(needs, probe(root.releases, gpus=needs.gpu is not None), _matrix(needs, root))
+    refusals = [each for each in verdicts if each.verdict == UNFIT and each.subject not in despite]
+    if refusals:
+        lines = (each.line for each in refusals)
+        raise UnfitError("the release does not fit this host", lines, remedy=_remedy(refusals, root))
+    for each in verdicts:
+        if each.warning or each.verdict in (UNKNOWN, UNFIT):
+            say(f"warning: {each.line}")
+
+
+def require_room(root: Root, entries: list[Entry], table_length: int) -> None:
+    sizes = [table_length, *(entry.size if entry.type == "file" else 1 for entry in entries)]
+    space = Space.of(sizes, os.statvfs(root.releases).f_frsize)
+    if refusals := [each for each in judge(Needs(), probe(root.releases), space=space) if each.verdict == UNFIT]:
+        raise UnfitError(f"not enough space in {root.releases}", map(str, refusals))
+
+
+def _remedy(refusals: list[Verdict], root: Root) -> str:
+    subjects = dict.fromkeys(each.subject for each in refusals)
+    if subjects.keys() == {"mount"}:
+        return ""
+    remedy = f"For another build, send back what `sealift-runtime probe --root {root.path}` prints."
+    if subjects.keys() <= set(WAIVABLE):
+        remedy += f" If you know better, add {' '.join(f'--despite {subject}' for subject in subjects)}."
+    return remedy
+
+
+def _matrix(needs: Needs, root: Root) -> "Matrix | None":
+    if not (needs.takes_matrix or root.matrix.exists()):
+        return None
+    from sealift_runtime.fit import matrix
+
+    local = [matrix.parse(root.matrix.read_bytes(), str(root.matrix))] if root.matrix.exists() else []
+    return matrix.load(*local, needs.matrix or {})

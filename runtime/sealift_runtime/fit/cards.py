@@ -1,0 +1,136 @@
+"""The part of the judgement that takes the matrix: drivers, cards, their memory, and rules."""
+
+from collections.abc import Iterator
+
+from sealift_runtime.console import size
+from sealift_runtime.fit import nvidia
+from sealift_runtime.fit.host import Card, Host, version_tuple
+from sealift_runtime.fit.judge import PROBE, SMALLER
+from sealift_runtime.fit.matrix import Matrix, Rule, is_called
+from sealift_runtime.fit.verdict import FIT, UNFIT, UNKNOWN, Verdict, of_estimate
+from sealift_runtime.format.documents import GpuNeeds, Needs
+
+OLDEST_CUDA = "12.0"  # that sealift builds with
+
+
+def judge(needs: Needs, host: Host, matrix: Matrix) -> Iterator[Verdict]:
+    cards: list[Card] = []
+    if gpu := needs.gpu:
+        visible = (card for index, card in enumerate(host.gpus or ()) if not gpu.devices or index in gpu.devices)
+        cards = [_completed(card, matrix) for card in visible][: gpu.cards or None]
+        yield from _gpus(gpu, host, cards, matrix)
+    for rule in matrix.rules:
+        if not (rule.card or rule.capability_below or rule.driver_below):
+            yield from _rule(rule, needs, Card("any"), None)
+        for card in cards:
+            yield from _rule(rule, needs, card, host.driver)
+
+
+def _completed(card: Card, matrix: Matrix) -> Card:
+    known = matrix.card(card.name)
+    return card._replace(capability=known.capability) if known and not card.capability else card
+
+
+def _gpus(gpu: GpuNeeds, host: Host, cards: list[Card], matrix: Matrix) -> Iterator[Verdict]:
+    if host.gpu_fault:
+        fault = nvidia.FAULTS[host.gpu_fault]
+        yield Verdict("gpu", UNFIT if fault.sign else UNKNOWN, fault.says, fault.remedy)
+    elif host.gpus is None:
+        yield Verdict("gpu", UNKNOWN, f"needs NVIDIA cards with about {size(gpu.memory)}", "set target.gpus")
+        if host.driver:
+            yield _driver(gpu, host.driver, matrix, ptx_only=False)
+    elif not host.gpus:
+        remedy = "install the driver, or build without target.cuda"
+        yield Verdict("gpu", UNFIT, "needs an NVIDIA card, and the host has no NVIDIA driver", remedy)
+    elif len(cards) < max(gpu.cards, 1):
+        finding = f"needs {max(gpu.cards, 1)} of the host's cards, and {len(cards)} can be used"
+        yield Verdict("gpu", UNFIT, finding, "change engine.cards or CUDA_VISIBLE_DEVICES in the recipe")
+    else:
+        codes = [_code_for(gpu, card, matrix) for card in cards]
+        yield from (verdict for verdict, _ in codes)
+        yield _driver(gpu, host.driver, matrix, ptx_only=any(ptx_only for _, ptx_only in codes))
+        yield from _memory(gpu, cards)
+
+
+def _runs_on(target: str, capability: str, *, native: bool) -> bool:
+    """An `a` target is for one capability. Native code and an `f` target stay within their major version."""
+    built, card = version_tuple(target.rstrip("af")), version_tuple(capability)
+    if target.endswith("a"):
+        return built == card
+    return built <= card and (built[0] == card[0] or not (native or target.endswith("f")))
+
+
+def _code_for(gpu: GpuNeeds, card: Card, matrix: Matrix) -> tuple[Verdict, bool]:
+    """Whether the build has code that this card runs, and whether that is only PTX."""
+    if card.capability is None:
+        remedy = "add the card to the site's matrix"
+        return Verdict("gpu", UNKNOWN, f"the capability of {card.name} is not known", remedy), False
+    label, toolkit = f"{card.name} ({card.capability})", matrix.toolkit(gpu.cuda)
+    compiles = toolkit is None or toolkit.compiles_for(card.capability)
+    if any(_runs_on(target, card.capability, native=True) for target in gpu.native):
+        return Verdict("gpu", FIT, f"has native code for {label}"), False
+    if any(_runs_on(target, card.capability, native=False) for target in gpu.ptx):
+        finding = f"has only PTX for {label}, which the driver compiles at the first start"
+        return Verdict("gpu", FIT, finding, warning=True), True
+    if compiles and not (gpu.native or gpu.ptx):  # a wheel's targets are known once it has been fetched
+        return Verdict("gpu", FIT if toolkit else UNKNOWN, f"CUDA {gpu.cuda} supports {label}"), False
+    remedy = f"add {card.capability} to target.cuda_architectures"
+    if not compiles:
+        able = [each.cuda for each in matrix.toolkits if each.compiles_for(card.capability) and _is_built(each.cuda)]
+        remedy = f"build with cuda: {min(able, key=version_tuple)} for this card" if able else "use another card"
+    elif gpu.cards:
+        remedy = "choose another engine.version"
+    return Verdict("gpu", UNFIT, f"has no code for {label}", remedy), False
+
+
+def _driver(gpu: GpuNeeds, driver: str | None, matrix: Matrix, *, ptx_only: bool) -> Verdict:
+    if (toolkit := matrix.toolkit(gpu.cuda)) is None:
+        return Verdict("driver", UNKNOWN, f"CUDA {gpu.cuda} is not in the matrix", "add it to the site's matrix")
+    least = max([toolkit.floor, toolkit.driver][: 1 + ptx_only], key=version_tuple)
+    if driver is None:
+        return Verdict("driver", UNKNOWN, f"needs driver {least}", f"set target.driver, or {PROBE}")
+    finding = f"needs driver {least}, host has {driver}"
+    if version_tuple(driver) >= version_tuple(least):
+        return Verdict("driver", FIT, finding)
+    older = [t.cuda for t in matrix.toolkits if _is_built(t.cuda) and version_tuple(t.driver) <= version_tuple(driver)]
+    remedy = f"build with cuda: {max(older, key=version_tuple)}" if older else "upgrade the driver"
+    return Verdict("driver", UNFIT, finding, remedy)
+
+
+def _is_built(cuda: str) -> bool:
+    return version_tuple(cuda) >= version_tuple(OLDEST_CUDA)
+
+
+def _memory(gpu: GpuNeeds, cards: list[Card]) -> Iterator[Verdict]:
+    needed = gpu.memory + gpu.memory_per_card * len(cards)
+    totals = [card.memory for card in cards if card.memory is not None]
+    if len(totals) < len(cards):
+        finding = f"needs about {size(needed)} of GPU memory, and the driver does not say how much there is"
+        yield Verdict("vram", UNKNOWN, finding, "with MIG or unified memory, compare it by hand")
+        return
+    total = min(totals) * len(cards) if gpu.cards else sum(totals)  # a fixed number of cards take equal parts
+    what = "GPU memory" + f" over {len(cards)} cards" * (len(cards) > 1)
+    what += f" within its {gpu.share}% share" * (gpu.share < 100)
+    verdict = of_estimate("vram", needed, total * gpu.share // 100, what, f"{SMALLER}, or more cards")
+    yield verdict
+    free = sum(card.free if card.free is not None else card.memory or 0 for card in cards)
+    if verdict.verdict != UNFIT and free < max(needed, total * gpu.share // 100 * (gpu.share < 100)):
+        finding = f"only {size(free)} of GPU memory is free now"
+        yield Verdict("vram", FIT, finding, "stop what else uses the cards before the start", warning=True)
+
+
+def _rule(rule: Rule, needs: Needs, card: Card, driver: str | None) -> Iterator[Verdict]:
+    def below(found: str | None, bound: str) -> bool | None:
+        return None if found is None else version_tuple(found) < version_tuple(bound)
+
+    if not {word.lower() for word in rule.uses} <= set(needs.uses):
+        return
+    holds: list[bool | None] = [is_called(card.name, rule.card)] if rule.card else []
+    holds += [below(card.capability, rule.capability_below)] if rule.capability_below else []
+    holds += [below(driver, rule.driver_below)] if rule.driver_below else []
+    holds += [below(needs.engine_version, rule.engine_below)] if rule.engine_below else []
+    if rule.engine_from:
+        holds.append(None if needs.engine_version is None else not below(needs.engine_version, rule.engine_from))
+    if False not in holds:
+        verdict = FIT if rule.verdict == "warning" else UNKNOWN if None in holds else rule.verdict
+        yield Verdict("rule", verdict, f"{rule.says} ({rule.source})", rule.remedy, warning=verdict == FIT)

@@ -1,0 +1,42 @@
+"""What a host offers. None is a fact that nobody knows, and it is never replaced by a guess."""
+
+from typing import Any, NamedTuple
+
+_V2 = ("cx16", "popcnt", "sse4_1", "sse4_2", "ssse3")
+_V3 = (*_V2, "avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe")
+_V4 = (*_V3, "avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl")
+CPU_FLAGS = {"x86-64": (), "x86-64-v2": _V2, "x86-64-v3": _V3, "x86-64-v4": _V4}
+
+
+class Card(NamedTuple):
+    name: str
+    capability: str | None = None
+    memory: int | None = None  # bytes, like every size here
+    free: int | None = None
+
+
+class Host(NamedTuple):
+    arch: str
+    glibc: str
+    cpu_flags: tuple[str, ...] | None = None
+    libraries: tuple[str, ...] | None = None
+    memory: int | None = None
+    disk: int | None = None  # these three describe the install root
+    inodes: int | None = None
+    noexec: bool | None = None
+    gpus: tuple[Card, ...] | None = None
+    driver: str | None = None
+    gpu_fault: str | None = None  # a key of `nvidia.FAULTS`
+
+    @property
+    def cpu_level(self) -> str | None:
+        if self.arch != "x86_64" or self.cpu_flags is None:
+            return None
+        return [level for level, flags in CPU_FLAGS.items() if set(flags) <= set(self.cpu_flags)][-1]
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict() | {"gpus": self.gpus and [card._asdict() for card in self.gpus]}
+
+
+def version_tuple(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in version.split(".") if part.isdecimal())

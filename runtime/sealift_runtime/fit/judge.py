@@ -1,0 +1,81 @@
+"""Judge a release's needs against a host, with no I/O."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from sealift_runtime.console import size
+from sealift_runtime.fit.host import Host, version_tuple
+from sealift_runtime.fit.verdict import FIT, UNFIT, UNKNOWN, Verdict, of_estimate
+from sealift_runtime.format.documents import Needs
+
+if TYPE_CHECKING:
+    from sealift_runtime.fit.matrix import Matrix
+
+SMALLER = "use a smaller model, type or context"
+PROBE = "give the host's probe as the target"
+_REBUILD = "build with this host's probe as the target"
+
+
+class Space(NamedTuple):
+    """What installing takes."""
+
+    bytes: int
+    inodes: int = 0
+
+    @classmethod
+    def of(cls, sizes: list[int], block: int = 4096) -> "Space":
+        """With room for the signed documents, the pinned keys and growing folders."""
+        return cls(sum(length + -length % block for length in sizes) + (1 << 20), len(sizes) + 8)
+
+
+def judge(needs: Needs, host: Host, matrix: "Matrix | None" = None, space: Space | None = None) -> list[Verdict]:
+    """A verdict for each need. Without a matrix, GPUs and rules are not judged."""
+    verdicts = [*_platform(needs, host), *_memory(needs, host), *_disk(needs, host, space)]
+    if matrix:
+        from sealift_runtime.fit import cards
+
+        verdicts += cards.judge(needs, host, matrix)
+    return list(dict.fromkeys(verdicts))  # eight equal cards give one line
+
+
+def _either(subject: str, fits: bool, finding: str, remedy: str = _REBUILD) -> Verdict:
+    return Verdict(subject, FIT, finding) if fits else Verdict(subject, UNFIT, finding, remedy)
+
+
+def _platform(needs: Needs, host: Host) -> Iterator[Verdict]:
+    if needs.arch:
+        yield _either("architecture", needs.arch == host.arch, f"needs {needs.arch}, host is {host.arch}")
+    if needs.glibc:
+        is_new_enough = version_tuple(needs.glibc) <= version_tuple(host.glibc)
+        yield _either("glibc", is_new_enough, f"needs glibc {needs.glibc}, host has {host.glibc}")
+    for subject, wanted, offered, remedy in (
+        ("processor", needs.cpu_flags, host.cpu_flags, "build without target.cpu"),
+        ("libraries", needs.libraries, host.libraries, f"install them, or {_REBUILD}"),
+    ):
+        if wanted and offered is None:
+            yield Verdict(subject, UNKNOWN, f"needs {', '.join(wanted)}", PROBE)
+        elif lacking := [name for name in wanted if name not in (offered or ())]:
+            yield Verdict(subject, UNFIT, f"needs {', '.join(lacking)}, which the host lacks", remedy)
+        elif wanted:
+            yield Verdict(subject, FIT, f"needs {', '.join(wanted)}")
+
+
+def _memory(needs: Needs, host: Host) -> Iterator[Verdict]:
+    if needs.memory and host.memory is None:
+        yield Verdict("memory", UNKNOWN, f"needs about {size(needs.memory)} of memory", "set target.memory")
+    elif needs.memory and host.memory is not None:
+        yield of_estimate("memory", needs.memory, host.memory, "memory", SMALLER)
+
+
+def _disk(needs: Needs, host: Host, space: Space | None) -> Iterator[Verdict]:
+    remedy = "free some space, or choose another --root"
+    if space and host.disk is None:
+        yield Verdict("disk", UNKNOWN, f"needs {size(space.bytes)} of disk", "set target.disk")
+    elif space and host.disk is not None:
+        finding = f"needs {size(space.bytes)} of disk, {size(host.disk)} is free"
+        yield _either("disk", space.bytes <= host.disk, finding, remedy)
+    if space and host.inodes is not None and space.inodes > host.inodes:
+        yield Verdict("disk", UNFIT, f"needs {space.inodes} inodes, {host.inodes} are free", remedy)
+    if needs.executes and host.noexec is not None:
+        finding = f"runs its own programs, and the root is {'' if host.noexec else 'not '}mounted noexec"
+        yield _either("mount", not host.noexec, finding, "choose a --root on another file system")

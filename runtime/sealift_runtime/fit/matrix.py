@@ -1,0 +1,119 @@
+"""The compatibility matrix: toolkits, cards and rules, as data. A site's rows come before the built-in ones."""
+
+import pkgutil
+import re
+import tomllib
+from typing import Any, NamedTuple
+
+from sealift_runtime.errors import UsageError
+from sealift_runtime.fit.host import version_tuple
+
+MAX_BYTES = 256 << 10
+
+_VERSIONS = re.compile(r"cuda|floor|oldest|newest|(driver|capability|engine)(_below|_from)?")
+_VERDICTS = ("unfit", "unknown", "warning")
+
+
+class Toolkit(NamedTuple):
+    cuda: str
+    floor: str
+    driver: str
+    oldest: str
+    newest: str
+    source: str
+
+    def compiles_for(self, capability: str) -> bool:
+        return version_tuple(self.oldest) <= version_tuple(capability) <= version_tuple(self.newest)
+
+
+class KnownCard(NamedTuple):
+    name: str
+    capability: str
+    memory: list[int]
+    source: str
+
+
+class Rule(NamedTuple):
+    """It applies where all of its conditions hold."""
+
+    verdict: str
+    says: str
+    source: str
+    remedy: str = ""
+    uses: tuple[str, ...] = ()
+    card: str | None = None
+    capability_below: str | None = None
+    driver_below: str | None = None
+    engine_from: str | None = None
+    engine_below: str | None = None
+
+
+_TABLES: dict[str, Any] = {"toolkits": Toolkit, "cards": KnownCard, "rules": Rule}
+
+
+class Matrix(NamedTuple):
+    toolkits: list[Toolkit]
+    cards: list[KnownCard]
+    rules: list[Rule]
+
+    def toolkit(self, cuda: str) -> Toolkit | None:
+        return next((toolkit for toolkit in self.toolkits if toolkit.cuda == cuda), None)
+
+    def card(self, name: str) -> KnownCard | None:
+        return next((card for card in self.cards if is_called(name, card.name)), None)
+
+
+def is_called(full_name: str, name: str) -> bool:
+    """By whole words, whatever the case and the separators."""
+    full, wanted = (" ".join(re.findall(r"[a-z0-9]+", text.lower())) for text in (full_name, name))
+    return f" {wanted} " in f" {full} "
+
+
+def load(*site_rows: dict[str, Any]) -> Matrix:
+    built_in = parse(pkgutil.get_data(__package__, "matrix.toml") or b"", "the built-in matrix")
+    for rows in site_rows:
+        _require_valid(rows, "the site's matrix")
+    every = (*site_rows, built_in)
+    return Matrix(*([kind(**row) for rows in every for row in rows.get(name, [])] for name, kind in _TABLES.items()))
+
+
+def parse(content: bytes, origin: str) -> dict[str, Any]:
+    """A matrix file's rows, checked, as plain data. Numbers stay as they were typed, so 12.10 is not 12.1."""
+    if len(content) > MAX_BYTES:
+        raise UsageError(f"{origin} is over {MAX_BYTES} bytes, the limit for a matrix")
+    try:
+        rows = tomllib.loads(content.decode("utf-8-sig"), parse_float=str)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{origin} is not TOML in UTF-8: {error}", remedy='Quote versions: "535.104.05".') from error
+    _require_valid(rows, origin)
+    return rows
+
+
+def _require_valid(document: dict[str, Any], origin: str) -> None:
+    problems = [f"unknown table `{name}`; expected {', '.join(_TABLES)}" for name in document if name not in _TABLES]
+    for name, kind in _TABLES.items():
+        rows = document.get(name, [])
+        if not (isinstance(rows, list) and all(isinstance(row, dict) for row in rows)):
+            problems.append(f"{name}: expected rows, each under [[{name}]]")
+            continue
+        for number, row in enumerate(rows, 1):
+            lacking = [key for key in kind._fields if key not in row and key not in kind._field_defaults]
+            problems += [f"{name}, row {number}: `{key}` is required" for key in lacking]
+            for key, value in row.items():
+                if expected := _expected(key, value) if key in kind._fields else f"one of {', '.join(kind._fields)}":
+                    problems.append(f"{name}, row {number}: `{key} = {value!r:.60}`: expected {expected}")
+    if problems:
+        raise UsageError(f"{origin} is not a valid matrix", problems)
+
+
+def _expected(key: str, value: object) -> str | None:
+    """What the value should have been, if it is not that."""
+    if key in ("memory", "uses"):
+        item, words = (int, "GB as a list, such as [24]") if key == "memory" else (str, 'a list, such as ["vllm"]')
+        return None if isinstance(value, list) and value and all(type(each) is item for each in value) else words
+    if _VERSIONS.fullmatch(key):
+        is_version = isinstance(value, str) and re.fullmatch(r"[0-9]{1,5}(\.[0-9]{1,5}){0,3}", value)
+        return None if is_version else 'a version in quotes, such as "8.0"'
+    if key == "verdict":
+        return None if value in _VERDICTS else " or ".join(_VERDICTS)
+    return None if isinstance(value, str) else "text"

@@ -1,0 +1,58 @@
+"""What nvidia-smi's answers mean. A broken driver is not the same as no GPU."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from sealift_runtime.fit.host import Card
+
+Ask = Callable[[list[str]], tuple[int, str]]  # runs nvidia-smi, and gives its exit status and output
+
+_FIELDS = "name,driver_version,memory.total,memory.free"
+_ROW = re.compile(r"(?m)^(\S.*?), (\d+(?:\.\d+)+), ([^,\n]+), ([^,\n]+)(?:, ([^,\n]+))?$")
+
+
+class Fault(NamedTuple):
+    sign: str | None  # in the output, which is steadier than the exit status
+    says: str
+    remedy: str
+
+
+FAULTS = {
+    "mismatch": Fault("version mismatch", "the NVIDIA driver was upgraded and the old one is still loaded", "reboot"),
+    "nodevice": Fault(
+        "No devices were found", "the NVIDIA driver is loaded but no card started", "look for NVRM lines in dmesg"
+    ),
+    "unloaded": Fault(
+        "couldn't communicate with the NVIDIA driver",
+        "the NVIDIA kernel module is not loaded",
+        "run `modprobe nvidia`, or rebuild the module for this kernel",
+    ),
+    "silent": Fault(None, "nvidia-smi gave no usable answer", "run it by hand to see why"),
+}
+
+
+class Answer(NamedTuple):
+    gpus: tuple[Card, ...] | None = None
+    driver: str | None = None
+    gpu_fault: str | None = None
+
+
+def query(ask: Ask) -> Answer:
+    status, output = ask([f"--query-gpu={_FIELDS},compute_cap", "--format=csv,noheader,nounits"])
+    if status and "compute_cap" in output:  # driver 470 has no such field
+        status, output = ask([f"--query-gpu={_FIELDS}", "--format=csv,noheader,nounits"])
+    rows = _ROW.findall(output)
+    if status or not rows:
+        known = (name for name, fault in FAULTS.items() if fault.sign and fault.sign in output)
+        return Answer(gpu_fault=next(known, "silent"))
+    cards = (
+        Card(name, capability if re.fullmatch(r"\d+\.\d+", capability) else None, _bytes(total), _bytes(free))
+        for name, _, total, free, capability in rows
+    )
+    return Answer(tuple(cards), rows[0][1])
+
+
+def _bytes(mebibytes: str) -> int | None:
+    """MIG in a container gives [Insufficient Permissions], and unified memory gives [N/A]."""
+    return int(mebibytes) << 20 if mebibytes.isdecimal() else None

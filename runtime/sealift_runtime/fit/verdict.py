@@ -1,0 +1,42 @@
+"""One finding about a release and a host."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sealift_runtime.console import size
+
+FIT, UNFIT, UNKNOWN = "fit", "unfit", "unknown"
+
+# These subjects rest on estimates and tables, which an operator may know better than. The others are facts.
+WAIVABLE = ("memory", "vram", "gpu", "driver", "rule")
+
+_MARGIN = 1.1  # an estimate may be this far out
+_SYSTEM = 256 << 20  # and the system, or the driver, needs some too
+
+
+class Verdict(NamedTuple):
+    subject: str
+    verdict: str
+    finding: str
+    remedy: str = ""
+    warning: bool = False  # fit, but the operator should read it
+
+    @property
+    def line(self) -> str:
+        return f"{self.subject}: {self}"
+
+    def __str__(self) -> str:
+        return f"{self.finding}; {self.remedy}" if self.remedy else self.finding
+
+
+def overall(verdicts: Iterable[Verdict]) -> str:
+    return max((each.verdict for each in verdicts), key=[FIT, UNKNOWN, UNFIT].index, default=FIT)
+
+
+def of_estimate(subject: str, needed: int, offered: int, what: str, remedy: str) -> Verdict:
+    finding = f"needs about {size(needed)} of {what}, host has {size(offered)}"
+    if needed > offered:
+        return Verdict(subject, UNFIT, finding, remedy)
+    if needed * _MARGIN + min(_SYSTEM, offered // 10) > offered:
+        return Verdict(subject, UNKNOWN, f"{finding}, which is too close to call", remedy)
+    return Verdict(subject, FIT, finding)
