@@ -111,7 +111,7 @@ def bundle(
         "start": ["/bin/true"],
         "env": {},
         "state_version": 1,
-        "host": {"arch": None, "glibc": None, "cpu_flags": [], "libraries": []},
+        "host": {"arch": None, "glibc": None, "cpu_flags": [], "libraries": [], "memory": 0, "uses": []},
         "config": None,
         "contents": {},
         "table_length": len(table),

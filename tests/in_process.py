@@ -12,12 +12,12 @@ from sealift_runtime.root import read_trust
 from sealift_runtime.source import Source, Stream
 
 
-def pack(folder, key):
+def pack(folder, key, needs=None):
     payload = Payload()
     payload.add_tree(".", folder, "the test")
 
     def release(*table):
-        return Release("app", "1.0", ["/bin/true"], {}, 1, Needs(), None, {}, *table)
+        return Release("app", "1.0", ["/bin/true"], {}, 1, needs or Needs(), None, {}, *table)
 
     with tempfile.TemporaryFile() as file:
         writer.write(file.fileno(), payload, writer.Order(release, keys.load(key.private, None)))

@@ -130,6 +130,8 @@ def _audit(job: Job, payload: Payload, start: list[str], skip: list[str]) -> tup
 
 
 def _judge(job: Job, needs: documents.Needs, payload: Payload) -> dict[str, Any]:
+    if not job.target.binds(job.source.recipe):
+        return {"status": "none given", "open": []}
     space = Space.of([member.size or 1 for member in payload.members.values()])
     found = verdicts.require_fit(needs, job.target, space if job.target.known.disk is not None else None)
     for each in found:

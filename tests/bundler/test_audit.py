@@ -22,7 +22,8 @@ def test_a_symbol_is_judged_against_the_target_and_becomes_a_need(project):
     project.describe("target: centos7")
     assert "data/plugin.dat (recipe.yaml:4): needs GLIBC_2.25, and the target has glibc 2.17" in problems(project)
     project.describe("target: rhel9")
-    assert needs(project) == {"arch": "x86_64", "glibc": "2.25", "cpu_flags": [], "libraries": []}
+    asked = {name: need for name, need in needs(project).items() if need}
+    assert asked == {"arch": "x86_64", "glibc": "2.25", "executes": True}
 
 
 def test_symbol_versions_are_read_without_section_headers(project):

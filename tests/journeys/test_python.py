@@ -229,11 +229,11 @@ def test_llama_cpp_python_is_compiled_for_glibc_2_17_and_infers_there(project):
         assert "Paris" in answer["choices"][0]["message"]["content"]
     """
     more = (
-        "target: {base: centos7, cpu: x86-64-v3}\n"
+        "target: {base: centos7, cpu: x86-64-v3}\nengine: llama-cpp-python\n"
         "models: [{name: chat, source: 'hf:HuggingFaceTB/SmolLM2-135M-Instruct', quantize: Q4_K_M}]\n"
         "smoke: [{run: [python, app/main.py]}]"
     )
-    python_app(project, "[llama-cpp-python==0.3.38]", main, more, index="")
+    python_app(project, "[]", main, more, index="")
     built = project.build()
     assert built.json["rehearsal"] == {"status": "passed", "glibc": "2.17", "steps": 1}
     assert "held back by the target: numpy" in built.stderr

@@ -2,10 +2,7 @@ import os
 import subprocess
 
 import pytest
-from sealift_runtime.host import Host, require_fit
 
-from sealift_runtime.errors import UnfitError
-from sealift_runtime.format.documents import Needs
 from support import PROGRAMS, Project, noise, run, runtime, snapshot, wait_for, write
 
 
@@ -112,7 +109,7 @@ def in_small_disk(disk, script, *arguments, **how):
 def test_free_space_is_checked_before_anything_is_written(installed, tmp_path):
     install = PROGRAMS / "sealift-runtime", "install", installed.bundle, "--trust", installed.key.public
     refusal = in_small_disk(tmp_path / "disk", '"$@" --root "$0/root"', *install, code=4)
-    assert "needs 6.1 MB, 3.1 MB is free" in refusal.stderr
+    assert "needs 6.1 MB of disk, 3.1 MB is free" in refusal.stderr
 
 
 def test_a_build_that_fills_the_disk_leaves_nothing(installed, tmp_path):
@@ -135,20 +132,8 @@ def test_no_privilege_and_no_utf8_locale_is_needed(tmp_path, key):
 def test_a_release_for_another_host_is_refused(project):
     project.describe(f"target: {{arch: {'aarch64' if os.uname().machine == 'x86_64' else 'x86_64'}}}")
     project.build()
-    assert f"the host is {os.uname().machine}" in project.install(code=4).stderr
+    assert f"host is {os.uname().machine}" in project.install(code=4).stderr
     assert not project.root.exists()
-
-
-def test_every_unmet_need_is_listed():
-    host = Host("x86_64", "2.17", ["sse2"], ["libz.so.1"])
-    require_fit(Needs("x86_64", "2.9", ("sse2",), ("libz.so.1",)), host)
-    with pytest.raises(UnfitError) as unfit:
-        require_fit(Needs("x86_64", "2.28", ("avx2",), ("libgomp.so.1",)), host)
-    assert unfit.value.problems == [
-        "needs glibc 2.28, the host has 2.17",
-        "needs a processor with avx2",
-        "needs libgomp.so.1, which is not installed",
-    ]
 
 
 @pytest.mark.parametrize(

@@ -67,11 +67,11 @@ DEFAULT = Target("default")
 
 
 def of_recipe(source: RecipeFile) -> list[Target]:
-    targets = []
+    targets, site_matrix = [], source.site_matrix
     for index, spec in enumerate(source.recipe.target):
         at: Location = ("target", index)
         try:
-            targets.append(resolve(spec, source.folder, source.site_matrix))
+            targets.append(resolve(spec, source.folder, site_matrix))
         except UsageError as error:
             raise source.error([(at, error.message)], error.remedy) from error
         if targets[-1].name in (target.name for target in targets[:-1]):
