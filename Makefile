@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test quick lint bench schema relock clean
+.PHONY: demo test quick gpu-builds lint bench schema relock clean
 
 demo: $(READY)  ## Build recipes/hello, then install, start and ask it with no network
 	$(BIN)/python recipes/hello/demo.py build
@@ -17,6 +17,9 @@ quick: $(READY)  ## The inner loop: under a minute, no network
 	@scripts/need-programs busybox bsdtar:libarchive-tools gcc openssl
 	$(BIN)/pytest -q -n auto -m "not slow"
 
+gpu-builds: $(READY)  ## Compile the CUDA engine and vendor the real vLLM: an hour, 60 GB, no card
+	$(BIN)/pytest tests/gpu_builds/test_gpu_builds.py
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -27,6 +30,7 @@ bench: $(READY)  ## Time sealift against its peers
 	@scripts/need-programs minisign openssl zstd
 	$(BIN)/python benchmarks/bundles.py
 	$(BIN)/python benchmarks/vendoring.py
+	$(BIN)/python benchmarks/engine.py
 
 schema: $(READY)
 	$(BIN)/sealift schema > docs/recipe.schema.json

@@ -11,7 +11,8 @@ config: config.yaml                # its SHA-256 and MD5 are checked before ever
 start: [bin/run.sh]                # runs from the top of the release
 
 # The host across the gap: a preset (centos7, rhel8, ubuntu22.04, kylin-v10-aarch64...),
-# {arch: x86_64, glibc: "2.17", python: "3.11"}, or a host.json from `sealift-runtime probe --json`.
+# {arch: x86_64, glibc: "2.17", python: "3.11"}, or what `sealift-runtime probe` gives there.
+# Add its `memory`, and `sealift check recipe.yaml` says whether the model will fit.
 # target: centos7
 
 # An interpreter and wheels for that host. Then `start: [python, main.py]` works.
