@@ -20,11 +20,12 @@ if TYPE_CHECKING:
 SCRIPT = "engine/serve"
 OLDEST = "0.11"
 
-# Its wheels carry these for clusters, video and profiling, and load them only when asked. The compiler's own
-# folders hold a copy of glibc to link against.
 NEVER_LOADED = [
-    "env/*-conda-linux-gnu/*", "env/lib/gcc/*", "env/lib/lib*san.so*",
-]  # fmt: skip
+    *("libcufile_rdma.*", "nvshmem_bootstrap_*", "nvshmem_transport_*", "ray/*", "cupy*/*"),  # for clusters
+    *("torchcodec/*", "torio/lib/*", "torchaudio/lib/*sox*"),  # for the host's FFmpeg, if it has one
+    *("numba/np/ufunc/tbbpool*", "nvidia_cutlass_dsl/*/stubs/*"),
+    *("env/*-conda-linux-gnu/*", "env/lib/gcc/*"),  # what the compiler links against
+]
 
 _CUDA_RUNTIME = re.compile(r"nvidia-cuda-runtime(-cu\d+)?")
 _QUANTIZED_AT_LOAD = {"fp8": 0.5, "bitsandbytes": 0.3}  # and the size, against 16 bits
