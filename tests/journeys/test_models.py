@@ -12,14 +12,7 @@ pytestmark = pytest.mark.slow
 
 SMALL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 V3 = "{base: centos7, cpu: x86-64-v3}"
-# Model-labelled.
-CASES = """input,label
-What is the capital of France?,Paris
-What is the capital of Italy?,Rome
-What is the capital of Japan?,Tokyo
-In which city is the Eiffel Tower?,Paris
-In which city is the Colosseum?,Rome
-"""
+CASES = "input,label\n" + "".join(f"Repeat this word: {word},{word}\n" for word in ("apple", "river", "train", "music"))
 
 
 def describe(project, settings, target=V3, engine=""):
@@ -53,11 +46,11 @@ def test_a_text_that_is_too_short_is_never_a_pass(project):
 
 def test_the_sites_own_cases(project):
     write(project.folder / "cases.csv", CASES)
-    bounds = "cases: cases.csv, prompt: Name the city."
+    bounds = "cases: cases.csv, prompt: Answer in one word."
     describe(project, f"quantize: Q8_0, quality: {{{bounds}}}")
     figures = project.build().json["models"]["chat"]["quality"]
-    assert figures["cases"] == 5 and figures["accuracy"] == figures["base_accuracy"] >= 0.6
-    write(project.folder / "cases.csv", CASES + "What is the capital of France?,Tokyo\n")
+    assert figures["cases"] == 4 and figures["accuracy"] == figures["base_accuracy"] >= 0.75
+    write(project.folder / "cases.csv", CASES + "Repeat this word: apple,train\n")
     describe(project, f"quantize: Q8_0, quality: {{{bounds}, min_accuracy: 1}}")
     assert "quality.min_accuracy is 1" in project.build(code=1).stderr
 

@@ -23,7 +23,7 @@ class Case(NamedTuple):
 def options() -> list[str]:
     """For llama.cpp's tools, so that they read a text as it is, a chunk at a time."""
     threads = len(os.sched_getaffinity(0))
-    return ["--no-escape", "--no-warmup", "-c", str(CHUNK), "-b", str(CHUNK), "-t", str(threads)]
+    return ["--no-escape", "-c", str(CHUNK), "-b", str(CHUNK), "-t", str(threads)]
 
 
 def read(path: Path) -> str:
