@@ -29,7 +29,10 @@ from sealift_runtime.console import say
 from sealift_runtime.format.documents import GpuNeeds, Needs
 
 # Wheels often carry these by mistake, and then collide. Nothing imports them, so the first copy is kept.
-_STRAY = re.compile(r".*/site-packages/((tests?|docs?|examples?)/.*|(README|LICEN[CS]E|CHANGE|NOTICE|AUTHORS)[^/]*)")
+_STRAY = re.compile(
+    r".*/site-packages/((tests?|docs?|examples?)/.*|(README|LICEN[CS]E|CHANGE|NOTICE|AUTHORS)[^/]*"
+    r"|(__pycache__/)?(build_backend|conftest|setup)\.[^/]*)"
+)
 
 
 class _Wheel(NamedTuple):

@@ -12,7 +12,7 @@ from sealift_runtime.format.documents import GpuNeeds
 
 SHIPPED = {"cuda-cudart": ["libcudart"], "libcublas": ["libcublas", "libcublasLt"]}
 
-_TOOLKIT = ("cuda-nvcc-impl", "cuda-cudart-dev", "cuda-driver-dev", "libcublas-dev", "cuda-cuobjdump")
+_TOOLKIT = ("cuda-nvcc-impl", "cuda-cudart-dev", "cuda-driver-dev", "cuda-nvml-dev", "libcublas-dev", "cuda-cuobjdump")
 
 _CONTAINER = struct.Struct("<IHHQ")  # magic, version, header length, content length
 _ENTRY = struct.Struct("<H2xIQ12xI8xQ")  # kind, header length, content length, capability, flags

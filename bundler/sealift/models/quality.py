@@ -73,7 +73,14 @@ class Gate:
         def run(weights: Weights, work: Path, doing: str, *options: str | Path) -> str:
             (work / "text.txt").write_text(self._text, "utf-8")
             command: list[str | Path] = [engine.tool("perplexity"), "-m", weights.linked_into(work / "model"), *options]
-            command += ["-f", "text.txt", "--chunks", str(self._bounds.tokens // texts.CHUNK), "--no-warmup", *texts.options()]
+            command += [
+                "-f",
+                "text.txt",
+                "--chunks",
+                str(self._bounds.tokens // texts.CHUNK),
+                "--no-warmup",
+                *texts.options(),
+            ]
             env = engine.tool_environment()
             say(doing)
             return tools.run(command, doing, env=env, cwd=work)
