@@ -8,13 +8,13 @@ demo: $(READY)  ## Build recipes/hello, then install, start and ask it with no n
 	$(BIN)/python recipes/hello/demo.py build
 
 test: $(READY)  ## Everything, with real models, compilers and namespaces
-	@scripts/need-programs busybox bsdtar:libarchive-tools gcc git openssl \
+	@scripts/need-programs age busybox bsdtar:libarchive-tools chromium gcc git openssl softhsm2-util:softhsm2 \
 		qemu-aarch64-static:qemu-user-static /usr/aarch64-linux-gnu/lib/libc.so.6:libc6-arm64-cross
 	$(BIN)/pytest -n auto -m "not slow"
 	$(BIN)/pytest -m slow --durations=5
 
 quick: $(READY)  ## The inner loop: under a minute, no network
-	@scripts/need-programs busybox bsdtar:libarchive-tools gcc openssl
+	@scripts/need-programs age busybox bsdtar:libarchive-tools gcc openssl softhsm2-util:softhsm2
 	$(BIN)/pytest -q -n auto -m "not slow"
 
 gpu-builds: $(READY)  ## Compile the CUDA engine and vendor the real vLLM: an hour, 60 GB, no card
@@ -27,7 +27,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 bench: $(READY)  ## Time sealift against its peers
-	@scripts/need-programs minisign openssl zstd
+	@scripts/need-programs minisign openssl par2 zstd
 	$(BIN)/python benchmarks/bundles.py
 	$(BIN)/python benchmarks/vendoring.py
 	$(BIN)/python benchmarks/engine.py

@@ -8,8 +8,8 @@ from sealift.pack import writer
 from sealift.pack.payload import Payload
 from sealift_runtime.bundle import Bundle
 from sealift_runtime.format.documents import Needs, Release
-from sealift_runtime.root import read_trust
-from sealift_runtime.source import Source, Stream
+from sealift_runtime.media.source import Source, Stream
+from sealift_runtime.trust_store import read_trust
 
 
 def pack(folder, key, needs=None):

@@ -22,6 +22,7 @@ from sealift_runtime.fit.host import CPU_FLAGS
 from sealift_runtime.fit.judge import Space
 from sealift_runtime.fit.verdict import UNKNOWN, overall
 from sealift_runtime.format import documents
+from sealift_runtime.format.envelope import Envelope
 
 if TYPE_CHECKING:
     from sealift.rehearsal.director import Director
@@ -35,6 +36,7 @@ class Job(NamedTuple):
     destination: Path
     outputs: list[Path]  # of every target, so that no bundle ends up inside another
     rehearse: bool = True
+    chain: tuple[Envelope, ...] = ()  # trust roots to carry
 
 
 class Built(NamedTuple):
@@ -96,7 +98,7 @@ def build(job: Job) -> Built:
         )  # fmt: skip
 
     fast = recipe.compression == "fast"
-    order = writer.Order(release, job.signer, checks, fast, recipe.policy.allow_private_keys, passwords)
+    order = writer.Order(release, job.signer, checks, fast, recipe.policy.allow_private_keys, passwords, job.chain)
     with output.unnamed_until_done(job.destination) as fd:
         packed = writer.write(fd, payload, order)
         if director:

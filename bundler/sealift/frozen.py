@@ -19,6 +19,7 @@ PROGRAM = "sealift-runtime"
 CHECKSUMS = "SHA256SUMS"
 _INTERNAL = "_internal"
 _PACKAGE = "sealift_runtime"
+_LIBRARIES = ("cryptography", "isal", "packaging", "reed-solomon-leopard")
 _UNUSED = ("asyncio", "bz2", "decimal", "email", "http", "lzma", "multiprocessing", "setuptools", "ssl", "xml")
 _OPTIONS = [
     *("--name", PROGRAM, "--strip", "--noupx", "--python-option=X utf8"),
@@ -31,7 +32,7 @@ _OPTIONS = [
 def build(cache: Cache, arch: str) -> Path:
     target = dataclasses.replace(DEFAULT, arch=arch)
     # The versions that this installation was tested with, or the last ones made for the old glibc.
-    libraries = [f"{name}<={importlib.metadata.version(name)}" for name in ("cryptography", "isal")]
+    libraries = [f"{name}<={importlib.metadata.version(name)}" for name in _LIBRARIES]
 
     def make(out: Path, work: Path) -> None:
         shutil.rmtree(work)

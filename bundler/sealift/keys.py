@@ -4,15 +4,16 @@ import getpass
 import os
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
-from sealift_runtime import disk, trust
+from sealift_runtime import disk
 from sealift_runtime.errors import UsageError
-from sealift_runtime.format import documents
+from sealift_runtime.format import documents, keys
 from sealift_runtime.format.envelope import Envelope, Signature
 
 PASSPHRASE_VARIABLE = "SEALIFT_PASSPHRASE"
@@ -21,19 +22,25 @@ PrivateKey = ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey
 
 
 class Signer:
-    def __init__(self, key: PrivateKey) -> None:
-        self._key = key
-        self.public_key = key.public_key()
-        self.fingerprint = trust.fingerprint(self.public_key)
+    def __init__(self, public_key: keys.PublicKey, sign: Callable[[bytes], bytes]) -> None:
+        self.public_key, self._sign = public_key, sign
+        self.fingerprint = keys.fingerprint(public_key)
+
+    @classmethod
+    def of(cls, key: PrivateKey) -> "Signer":
+        """Both algorithms are deterministic here, so one input gives one bundle."""
+        if isinstance(key, ed25519.Ed25519PrivateKey):
+            return cls(key.public_key(), key.sign)
+        algorithm = ec.ECDSA(hashes.SHA256(), deterministic_signing=True)
+        return cls(key.public_key(), lambda message: key.sign(message, algorithm))
 
     def sign(self, envelope: Envelope) -> Envelope:
-        """Add a signature. Both algorithms are deterministic here, so one input gives one bundle."""
-        message = envelope.signed_bytes()
-        if isinstance(self._key, ed25519.Ed25519PrivateKey):
-            signature = self._key.sign(message)
-        else:
-            signature = self._key.sign(message, ec.ECDSA(hashes.SHA256(), deterministic_signing=True))
-        return envelope._replace(signatures=(*envelope.signatures, Signature(self.fingerprint, signature)))
+        """Add a signature, in place of any earlier one by this key."""
+        signature = self._sign(envelope.signed_bytes())
+        if not keys.is_valid(self.public_key, signature, envelope.signed_bytes()):
+            raise UsageError(f"the private key does not belong to the public key {self.fingerprint}")
+        signatures = {each.keyid: each for each in (*envelope.signatures, Signature(self.fingerprint, signature))}
+        return envelope._replace(signatures=tuple(signatures.values()))
 
 
 def paths(folder: Path, name: str) -> tuple[Path, Path]:
@@ -53,11 +60,28 @@ def generate(private: Path, public: Path, algorithm: str, passphrase: bytes | No
     with open(os.open(private, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
         file.write(key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, protection))
     disk.fsync(private)
-    disk.write_file(public, trust.to_pem(key.public_key()))
-    return Signer(key)
+    disk.write_file(public, keys.to_pem(key.public_key()))
+    return Signer.of(key)
 
 
-def load(path: Path, passphrase_file: Path | None) -> Signer:
+def generate_in_module(uri: str, public: Path, pin_file: Path | None) -> Signer:
+    signer = _in_module(uri, pin_file, create=True)
+    public.parent.mkdir(parents=True, exist_ok=True)
+    disk.write_file(public, keys.to_pem(signer.public_key))
+    return signer
+
+
+def _in_module(uri: str, pin_file: Path | None, *, create: bool = False) -> Signer:
+    from sealift.hsm import Module
+
+    module = Module(uri, lambda name: read_passphrase(pin_file, name))
+    return Signer(module.public_key(create=create), module.sign)
+
+
+def load(name: str | Path, passphrase_file: Path | None) -> Signer:
+    if str(name).startswith("pkcs11:"):
+        return _in_module(str(name), passphrase_file)
+    path = Path(name)
     try:
         pem = path.read_bytes()
     except OSError as error:
@@ -69,12 +93,12 @@ def load(path: Path, passphrase_file: Path | None) -> Signer:
         if passphrase:
             raise UsageError(f"{path}: the passphrase is wrong") from error
         raise UsageError(f"{path}: expected a PEM private key", remedy="--key takes the .key file.") from error
-    trust.supported(key.public_key(), str(path))
+    keys.supported(key.public_key(), str(path))
     assert isinstance(key, PrivateKey)
-    return Signer(key)
+    return Signer.of(key)
 
 
-def read_passphrase(file: Path | None, key: Path, *, new: bool = False) -> bytes:
+def read_passphrase(file: Path | None, key: Path | str, *, new: bool = False) -> bytes:
     if file:
         passphrase = b"".join(file.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines()[:1])
     elif PASSPHRASE_VARIABLE in os.environ:

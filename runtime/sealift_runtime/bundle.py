@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from sealift_runtime.console import Progress
-from sealift_runtime.errors import DamagedError, MalformedError
-from sealift_runtime.format import container, documents, envelope, segments, table, tar
+from sealift_runtime.errors import DamagedError, MalformedError, UsageError
+from sealift_runtime.format import container, delta, documents, envelope, segments, table, tar, trust_root
 from sealift_runtime.format.segments import Segment
-from sealift_runtime.source import Source
+from sealift_runtime.media.source import Source
 from sealift_runtime.trust import Trust
-from sealift_runtime.workers import run_jobs
 
 Sink = Callable[[tar.Span, memoryview], None]
 
@@ -27,27 +26,34 @@ class Bundle:
     """A bundle whose documents and file table have been read. Follow with `verify` or `unpack`, once.
 
     `trust` is None only where a bundle is described without being accepted; `signers` is then empty.
+    A delta has no table until `rebase` gives it its base's.
     """
 
-    def __init__(self, source: Source, trust: Trust | None) -> None:
+    def __init__(self, source: Source, trust: Trust | None, *, at_least: int | None = None) -> None:
         self._source = source
         self._offset = len(container.GZIP_HEADER)
-        self._head_runs: list[bytes] = []
         self._crcs: dict[int, int] = {}  # by offset
+        self.head: dict[str, bytes] = {}  # its documents, as they stand in the file
         if source.read(self._offset, 0) != container.GZIP_HEADER:
             raise DamagedError(f"{source.name} is damaged or is not a sealift bundle: its gzip header differs")
 
-        self.envelope = self._read_envelope(table.RELEASE_PATH, documents.RELEASE_TYPE)
-        self.signers = trust.signers(self.envelope, f"the release in {source.name}") if trust else []
-        self.release = documents.Release.decode(self.envelope.payload)
-        self.release_id = documents.release_id(self.envelope.payload)
-
+        header = self._read_run(tar.BLOCK, "its first member")
+        self.chain: tuple[envelope.Envelope, ...] = ()
+        if header.startswith(table.TRUST_PATH.encode()):
+            chain = self._read_document(table.TRUST_PATH, trust_root.MAX_CHAIN, header)
+            self.chain, header = envelope.from_lines(chain, f"{table.TRUST_PATH} in {source.name}"), b""
+        self.envelope = self._read_envelope(table.RELEASE_PATH, documents.RELEASE_TYPE, header)
         self.packing_envelope = self._read_envelope(table.PACKING_PATH, documents.PACKING_TYPE)
-        if trust:
-            trust.signers(self.packing_envelope, f"the packing of {source.name}")
+        self.signers: list[str] = []
+        self.trust = trust and self.authenticate(trust, at_least)
+
+        self.release, self.release_id = documents.Release.decode(self.envelope.payload), self.envelope.digest
         self.packing = documents.Packing.decode(self.packing_envelope.payload)
         if self.packing.release_id != self.release_id:
             raise DamagedError(f"{source.name} joins the release of one bundle to the packing of another")
+        carried = self.head.get(table.TRUST_PATH)
+        if (carried and hashlib.sha256(carried).hexdigest()) != self.packing.trust_sha256:
+            raise self._damaged(f"{table.TRUST_PATH} is not the one that was packed")
 
         self._segments = self._read_segment_list()
         self._content_length = sum(located.segment.length for located in self._segments)
@@ -55,9 +61,30 @@ class Bundle:
         source.expect_length(self.length)
 
         self.entries: list[table.Entry] = []
-        self.table = self._read_table()
-        self.entries = table.decode(self.table)
-        self._check_entries()
+        self.table = bytearray()
+        self._pieces: Callable[[], Iterator[tar.Piece]] = lambda: iter(())
+        if self.packing.delta:
+            self._difference = self._read_front(table.DIFFERENCE_PATH, self.packing.delta.difference_length)
+        else:
+            self._take_table(self._read_front(table.TABLE_PATH, self.release.table_length))
+            self._expect(lambda: tar.pieces(self.entries), sum(entry.size for entry in self.entries))
+        self.front_length = self._body[0].offset if self._body else self._offset
+
+    def authenticate(self, trust: Trust, at_least: int | None = None) -> Trust:
+        """Returns the trust under which it was accepted, which the chain that it carries may have moved on."""
+        trust, name = trust.follow(self.chain), self._source.name
+        self.signers = trust.release_signers(self.envelope, f"the release in {name}", at_least=at_least)
+        trust.require_packer(self.packing_envelope, f"the packing of {name}")
+        return trust
+
+    def rebase(self, base_table: bytes, base_entries: list[table.Entry]) -> None:
+        self._take_table(delta.apply(base_table, self._difference, self.release.table_length))
+        carried = delta.carried(self.entries, base_entries)
+        self._expect(lambda: delta.pieces(carried), sum(span.length for span in carried))
+
+    def require_full(self, remedy: str) -> None:
+        if self.packing.delta:
+            raise UsageError(f"{self._source.name} is a delta from {self.packing.delta.base_version}", remedy=remedy)
 
     def verify(self) -> None:
         """Prove that every byte of the file is the one that was signed."""
@@ -67,12 +94,12 @@ class Bundle:
                 self._authenticate(located, buffer)
                 progress.advance(located.segment.stored_length)
 
-            run_jobs(self._body, work)
+            self._source.run(lambda: ((s.offset, s.segment.stored_length, s) for s in self._body), work)
         self._read_trailer()
 
     def unpack(self, sink: Sink | None = None, label: str = "verifying") -> None:
         """Verify, and hold the content against the release too. Each proven chunk goes to `sink`."""
-        config = self.release.config
+        config = None if self.packing.delta else self.release.config  # a delta may not hold it
         config_chunks: list[tuple[int, bytes]] = []
 
         def deliver(span: tar.Span, chunk: memoryview) -> None:
@@ -88,13 +115,16 @@ class Bundle:
                 self._match(pieces, self._content(located, buffer), located.segment, deliver)
                 progress.advance(located.segment.stored_length)
 
-            run_jobs(self._pieces_by_segment(), work)
+            self._source.run(self._pieces_by_segment, work)
         crc = container.combine_crcs((self._crcs[s.offset], s.segment.length) for s in self._segments)
         if f"{crc:08x}" != self.packing.crc32:
             raise MalformedError(f"the packing gives the CRC {self.packing.crc32}, but the content has {crc:08x}")
         self._read_trailer()
         if config and documents.Config.of(config.path, b"".join(data for _, data in sorted(config_chunks))) != config:
             raise MalformedError(f"the config {config.path} does not have the digests that the release gives")
+
+    def trailer(self, head: dict[str, bytes]) -> bytes:
+        return container.trailer(container.head_runs(head.items()), int(self.packing.crc32, 16), self._content_length)
 
     # The head
 
@@ -109,21 +139,21 @@ class Bundle:
         if not self._read_literal(memoryview(run), self._offset):
             raise self._damaged(f"the framing of {path} is wrong")
         self._offset += segments.framed_length(length)
-        self._head_runs.append(bytes(run))
-        return self._head_runs[-1]
+        return bytes(run)
 
-    def _read_document(self, path: str, most: int) -> bytes:
-        header = self._read_run(tar.BLOCK, path)
+    def _read_document(self, path: str, most: int, header: bytes = b"") -> bytes:
+        header = header or self._read_run(tar.BLOCK, path)
         size = int(header[124:135], 8) if re.fullmatch(rb"[0-7]{11}", header[124:135]) else 0
         if size > most or header != tar.document_header(path, size):
             raise self._damaged(f"expected the tar header of {path}, of at most {most} bytes")
         run = self._read_run(size + len(tar.padding(size)), path)
         if run[size:] != tar.padding(size):
             raise self._damaged(f"the padding after {path} is not zero")
-        return run[:size]
+        self.head[path] = run[:size]
+        return self.head[path]
 
-    def _read_envelope(self, path: str, payload_type: str) -> envelope.Envelope:
-        slot = self._read_document(path, envelope.MAX_SLOT)
+    def _read_envelope(self, path: str, payload_type: str, header: bytes = b"") -> envelope.Envelope:
+        slot = self._read_document(path, envelope.MAX_SLOT, header)
         return envelope.from_slot(slot, payload_type, f"{path} in {self._source.name}")
 
     def _read_segment_list(self) -> list[_Located]:
@@ -140,8 +170,8 @@ class Bundle:
 
     # The file table
 
-    def _read_table(self) -> bytearray:
-        length = self.release.table_length
+    def _read_front(self, path: str, length: int) -> bytearray:
+        """The table, or a delta's difference, which has the first segments to itself."""
         self._body_start = tar.member_length(length)
         own = list(itertools.takewhile(lambda located: located.position < self._body_start, self._segments))
         self._body = self._segments[len(own) :]
@@ -153,22 +183,23 @@ class Bundle:
             content += self._content(located, buffer)
         header, padding = content[: tar.BLOCK], content[tar.BLOCK + length :]
         del content[tar.BLOCK + length :], content[: tar.BLOCK]
-        if (
-            header != tar.document_header(table.TABLE_PATH, length)
-            or padding != tar.padding(length)
-            or hashlib.sha256(content).hexdigest() != self.release.table_sha256
-        ):
-            raise MalformedError(f"{table.TABLE_PATH} is not the file table that the release names")
+        if header != tar.document_header(path, length) or padding != tar.padding(length):
+            raise MalformedError(f"{path} is not the file table that the release names")
         return content
 
-    def _check_entries(self) -> None:
+    def _take_table(self, content: bytearray) -> None:
+        if hashlib.sha256(content).hexdigest() != self.release.table_sha256:
+            raise MalformedError(f"{table.TABLE_PATH} is not the file table that the release names")
+        self.table, self.entries = content, table.decode(content)
         if config := self.release.config:
             sizes = [entry.size for entry in self.entries if entry.path == config.path and entry.type == "file"]
             if not sizes or sizes[0] > documents.MAX_CONFIG:
                 raise MalformedError(f"the config {config.path} is not a file of at most {documents.MAX_CONFIG} bytes")
-        claimed = sum(entry.size for entry in self.entries)
+
+    def _expect(self, pieces: Callable[[], Iterator[tar.Piece]], claimed: int) -> None:
         if claimed > self._content_length:
             raise MalformedError(f"the files add up to {claimed} bytes; the segments hold {self._content_length}")
+        self._pieces = pieces
 
     # The segments
 
@@ -201,8 +232,8 @@ class Bundle:
         self._crcs[located.offset] = isal_zlib.crc32(content)
         return content
 
-    def _pieces_by_segment(self) -> Iterator[tuple[_Located, list[tar.Piece]]]:
-        stream = tar.pieces(self.entries)
+    def _pieces_by_segment(self) -> Iterator[tuple[int, int, tuple[_Located, list[tar.Piece]]]]:
+        stream = self._pieces()
         for located in self._body:
             pieces, room = [], located.segment.length
             for piece in stream:
@@ -212,7 +243,7 @@ class Bundle:
                     break
             if room:
                 raise MalformedError(f"the segment at byte {located.offset} does not line up with the file table")
-            yield located, pieces
+            yield located.offset, located.segment.stored_length, (located, pieces)
         if next(stream, None):
             raise MalformedError("the segments end before the file table does")
 
@@ -236,7 +267,7 @@ class Bundle:
             start = end
 
     def _read_trailer(self) -> None:
-        expected = container.trailer(self._head_runs, int(self.packing.crc32, 16), self._content_length)
+        expected = self.trailer(self.head)
         if self._source.read(len(expected), self._offset) != expected:
             raise self._damaged("the gzip trailer does not match the content")
         self._source.expect_end(self.length)
@@ -245,7 +276,7 @@ class Bundle:
         if located.position < self._body_start:
             yield table.TABLE_PATH
         start = self._body_start
-        for entry in self.entries:
+        for entry in () if self.packing.delta else self.entries:
             end = start + len(tar.header(entry)) + entry.size + len(tar.padding(entry.size))
             if start < located.position + located.segment.length and end > located.position:
                 yield entry.path

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import stat
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,49 +29,68 @@ class Installed(NamedTuple):
     signers: list[str]
 
 
-def authenticate(folder: Path, trust: Trust) -> Installed:
-    """Check the signature on the release in `folder`, but not its files."""
-    slot = _read(folder, table.RELEASE_PATH, envelope.MAX_SLOT)
+def read_envelope(folder: Path) -> envelope.Envelope:
     try:
-        signed = envelope.from_slot(slot, documents.RELEASE_TYPE, table.RELEASE_PATH)
-        signers = trust.signers(signed, table.RELEASE_PATH)
+        slot = _read(folder, table.RELEASE_PATH, envelope.MAX_SLOT)
+        return envelope.from_slot(slot, documents.RELEASE_TYPE, table.RELEASE_PATH)
     except DamagedError as error:
         raise _changed(folder, [f"changed: {error.message}"]) from error
-    payload = signed.payload
-    return Installed(folder, documents.release_id(payload), documents.Release.decode(payload), signers)
+
+
+def read_table(folder: Path, sha256: str, most: int = table.MAX_TABLE) -> bytes:
+    listing = _read(folder, table.TABLE_PATH, most)
+    if hashlib.sha256(listing).hexdigest() != sha256:
+        raise _changed(folder, [f"changed: {table.TABLE_PATH}"])
+    return listing
+
+
+def authenticate(folder: Path, trust: Trust) -> Installed:
+    """Check the signatures on the release in `folder`, but not its files."""
+    signed = read_envelope(folder)
+    try:
+        signers = trust.release_signers(signed, f"the release in {folder}")
+    except DamagedError as error:
+        raise _changed(folder, [f"changed: {table.RELEASE_PATH} ({error.message})"]) from error
+    return Installed(folder, signed.digest, documents.Release.decode(signed.payload), signers)
 
 
 def check(installed: Installed) -> list[Entry]:
     """Raise with every changed, missing and extra file, or return the entries that were proven."""
     folder, release = installed.folder, installed.release
-    listing = _read(folder, table.TABLE_PATH, release.table_length)
-    if hashlib.sha256(listing).hexdigest() != release.table_sha256:
-        raise _changed(folder, [f"changed: {table.TABLE_PATH}"])
-    entries = table.decode(listing)
-    del listing
-
-    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        problems, files = _compare_names(os.fsencode(folder), entries)
-        with Progress("checking", sum(entry.size for entry in files)) as progress:
-
-            def work(batch: list[Span], buffer: memoryview) -> None:
-                for span in batch:
-                    if problem := _compare_content(fd, span, buffer):
-                        problems[span.entry.path] = problem
-                progress.advance(sum(span.length for span in batch))
-
-            run_jobs(_batches(files), work)
-    finally:
-        os.close(fd)
+    entries = table.decode(read_table(folder, release.table_sha256, release.table_length))
+    problems, files = _compare_names(os.fsencode(folder), entries)
+    problems |= compare_content(folder, (span for entry in files for span in spans_to_check(entry)))
     if release.config and any(entry.path == release.config.path for entry in files):
-        problems |= _config_problem(folder, release.config)
+        problems |= config_problem(folder, release.config)
     if problems:
         raise _changed(folder, [problems[path] for path in sorted(problems)])
     return entries
 
 
-def _config_problem(folder: Path, signed: documents.Config) -> dict[str, str]:
+def spans_to_check(entry: Entry) -> Iterable[Span]:
+    return spans(entry) if entry.size else [Span(entry, 0, 0, hashlib.sha256().hexdigest())]
+
+
+def compare_content(folder: Path, wanted: Iterable[Span]) -> dict[str, str]:
+    """Hash these chunks. Returns the problems by path."""
+    batches, problems = _batches(wanted), {}
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        with Progress("checking", sum(span.length for batch in batches for span in batch)) as progress:
+
+            def work(batch: list[Span], buffer: memoryview) -> None:
+                for span in batch:
+                    if problem := _compare_chunk(fd, span, buffer):
+                        problems[span.entry.path] = problem
+                progress.advance(sum(span.length for span in batch))
+
+            run_jobs(batches, work)
+    finally:
+        os.close(fd)
+    return problems
+
+
+def config_problem(folder: Path, signed: documents.Config) -> dict[str, str]:
     found = documents.Config.of(signed.path, _read(folder, signed.path, documents.MAX_CONFIG))
     if found == signed:
         return {}
@@ -110,26 +130,25 @@ def _compare_names(top: bytes, entries: list[Entry]) -> tuple[dict[str, str], li
     return problems, files
 
 
-def _batches(files: list[Entry]) -> list[list[Span]]:
+def _batches(wanted: Iterable[Span]) -> list[list[Span]]:
     """Large chunks, with batches of small files spread evenly among them.
 
     Small files are mostly Python's work and large chunks are not, so threads on different kinds do not wait.
     """
     large: list[list[Span]] = []
     small: list[list[Span]] = [[]]
-    for entry in files:
-        for span in spans(entry) if entry.size else [Span(entry, 0, 0, hashlib.sha256().hexdigest())]:
-            if span.length > _READ:
-                large.append([span])
-            elif len(small[-1]) < _BATCH:
-                small[-1].append(span)
-            else:
-                small.append([span])
+    for span in wanted:
+        if span.length > _READ:
+            large.append([span])
+        elif len(small[-1]) < _BATCH:
+            small[-1].append(span)
+        else:
+            small.append([span])
     placed = [(index / len(kind), batch) for kind in (small, large) for index, batch in enumerate(kind)]
     return [batch for _, batch in sorted(placed, key=lambda pair: pair[0])]
 
 
-def _compare_content(folder_fd: int, span: Span, buffer: memoryview) -> str | None:
+def _compare_chunk(folder_fd: int, span: Span, buffer: memoryview) -> str | None:
     entry = span.entry
     try:
         fd = os.open(entry.path.encode(), _OPEN, dir_fd=folder_fd)
@@ -155,7 +174,7 @@ def _read(folder: Path, path: str, most: int) -> bytes:
     """At most one byte more than `most`, which is enough to fail any digest."""
     try:
         with open(os.open(os.fsencode(folder) + b"/" + path.encode(), _OPEN), "rb") as file:
-            return file.read(most + 1) or b""
+            return file.read(min(most + 1, os.fstat(file.fileno()).st_size)) or b""
     except FileNotFoundError as error:
         raise _changed(folder, [f"missing: {path}"]) from error
     except OSError as error:

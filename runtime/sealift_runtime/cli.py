@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sealift_runtime.console import Commands, Report, columns, size
+from sealift_runtime.errors import UsageError
 from sealift_runtime.fit.verdict import WAIVABLE
 
 if TYPE_CHECKING:
@@ -31,28 +32,77 @@ def probe(arguments: Namespace) -> Report:
 
 
 def verify(arguments: Namespace) -> Report:
-    """Prove that a bundle is whole and signed by a trusted key."""
+    """Prove that a bundle is whole and signed by trusted keys."""
     from sealift_runtime.bundle import Bundle
-    from sealift_runtime.root import read_trust
-    from sealift_runtime.source import open_source
+    from sealift_runtime.media.source import open_source
+    from sealift_runtime.root import Root
+    from sealift_runtime.trust import choose
+    from sealift_runtime.trust_store import read_signatures, read_trust
 
-    trust = read_trust(arguments.trust)
-    with open_source(arguments.source) as source:
-        bundle = Bundle(source, trust)
+    if not (arguments.trust or arguments.root):
+        raise UsageError("expected --trust FILE, or --root DIR to use the trust that is pinned there")
+    root = Root(arguments.root) if arguments.root else None
+    trust = choose(root.pinned_trust() if root else None, read_trust(arguments.trust) if arguments.trust else None)
+    with open_source(*arguments.source, one_at_a_time=arguments.one_at_a_time) as source:
+        bundle = Bundle(source, trust.adding(read_signatures(arguments.signatures)))
+        if root and bundle.packing.delta:
+            from sealift_runtime import base
+
+            base.find(root, bundle)
+        elif arguments.deep:
+            bundle.require_full("To check its content, pass the --root that has its base.")
         bundle.unpack() if arguments.deep else bundle.verify()
-    return _report("verified", bundle, {"size": size(bundle.length)}, bytes=bundle.length)
+    rows: dict[str, object] = {"size": size(bundle.length)}
+    if delta := bundle.packing.delta:
+        rows["delta from"] = f"{delta.base_version} ({delta.base_id})"
+    if bundle.trust and bundle.trust.chain:
+        rows["trust root"] = f"version {bundle.trust.root.version}, expires {bundle.trust.root.expires or 'never'}"
+    return _report("verified", bundle, rows, bytes=bundle.length, base_id=delta and delta.base_id, **source.condition())
 
 
 def install(arguments: Namespace) -> Report:
     """Verify a bundle, unpack it and make it the active release."""
     from sealift_runtime import install
-    from sealift_runtime.root import Root, read_trust
-    from sealift_runtime.source import open_source
+    from sealift_runtime.media.source import open_source
+    from sealift_runtime.root import Root
+    from sealift_runtime.trust_store import read_signatures, read_trust
 
-    offered = read_trust(arguments.trust) if arguments.trust else None
-    with open_source(arguments.source) as source:
-        installed = install.install(source, Root(arguments.root), offered, arguments.despite)
-    return _report("installed", installed, {"folder": installed.folder}, folder=str(installed.folder))
+    root, offered = Root(arguments.root), read_trust(arguments.trust) if arguments.trust else None
+    with open_source(*arguments.source, one_at_a_time=arguments.one_at_a_time, scratch=root.releases) as source:
+        installed = install.install(source, root, offered, read_signatures(arguments.signatures), arguments.despite)
+    return _report(
+        "installed", installed, {"folder": installed.folder}, folder=str(installed.folder), **source.condition()
+    )
+
+
+def rollback(arguments: Namespace) -> Report:
+    """Make a kept release the active one."""
+    from sealift_runtime.install import roll_back
+    from sealift_runtime.root import Root
+
+    installed = roll_back(Root(arguments.root), arguments.to, arguments.despite)
+    return _report("rolled back to", installed, {"folder": installed.folder}, folder=str(installed.folder))
+
+
+def trust(arguments: Namespace) -> Report:
+    """Show the pinned trust, or update it from a newer trust root."""
+    from sealift_runtime import install, trust_report
+    from sealift_runtime.root import Root
+    from sealift_runtime.trust_store import read_signatures, read_trust
+
+    root = Root(arguments.root)
+    if (arguments.action == "update") != (arguments.file is not None):
+        raise UsageError("expected `trust show` or `trust update FILE`")
+    if arguments.file:
+        detached = read_signatures(arguments.signatures)
+        install.update_trust(root, read_trust(arguments.file), detached, force=arguments.force)
+    pinned, floor = root.trust(), root.store.floor()
+    return trust_report.describe(
+        pinned.root,
+        pinned.chain[-1] if pinned.chain else None,
+        expired=pinned.has_expired(install.today()),
+        version_floor=floor.version if floor and floor.resets >= pinned.root.floor_resets else None,
+    )
 
 
 def check(arguments: Namespace) -> Report:
@@ -102,23 +152,25 @@ def _report(outcome: str, subject: "Bundle | Installed", rows: dict[str, object]
 
 def main() -> None:
     commands = Commands.named("sealift-runtime", "Verify, install and start sealift bundles, with no network.")
-    source_help = "a bundle, or - for standard input"
+    handlers = (probe, verify, install, check, start, status, rollback, trust)
+    verbs = {handler: commands.verb(handler.__name__, handler) for handler in handlers}
 
-    verb = commands.verb("probe", probe)
-    verb.add_argument("--root", type=Path, metavar="DIR", help="where the application will go, to describe that disk")
+    for handler, verb in verbs.items():
+        is_optional = handler in (probe, verify)
+        verb.add_argument("--root", type=Path, required=not is_optional, metavar="DIR", help="the application's folder")
+    for verb in (verbs[verify], verbs[install]):
+        verb.add_argument("source", nargs="+", help="a bundle, folders of volumes, or - for standard input")
+        verb.add_argument("--trust", type=Path, metavar="FILE", help="public keys or a trust root")
+        verb.add_argument("--one-at-a-time", action="store_true", help="ask for each volume that is not there")
+    for verb in (verbs[verify], verbs[install], verbs[trust]):
+        verb.add_argument("--signatures", type=Path, action="append", default=[], metavar="FILE", help="detached ones")
+    for handler in (install, start, rollback):
+        subjects = (*WAIVABLE, "clock") if handler is install else WAIVABLE
+        verbs[handler].add_argument("--despite", action="append", default=[], choices=subjects, help="overrule that")
 
-    verb = commands.verb("verify", verify)
-    verb.add_argument("source", help=source_help)
-    verb.add_argument("--trust", type=Path, required=True, metavar="FILE", help="the signers' public keys")
-    verb.add_argument("--deep", action="store_true", help="also inflate the content and check each file")
-
-    verb = commands.verb("install", install)
-    verb.add_argument("source", help=source_help)
-    verb.add_argument("--trust", type=Path, metavar="FILE", help="public keys, pinned by the first install")
-
-    rooted = {install: verb} | {handler: commands.verb(handler.__name__, handler) for handler in (check, start, status)}
-    for verb in rooted.values():
-        verb.add_argument("--root", type=Path, required=True, metavar="DIR", help="the application's folder")
-    for verb in (rooted[install], rooted[start]):
-        verb.add_argument("--despite", action="append", default=[], choices=WAIVABLE, help="overrule such a verdict")
+    verbs[verify].add_argument("--deep", action="store_true", help="also inflate the content and check each file")
+    verbs[rollback].add_argument("--to", metavar="VERSION", help="default: the highest below the active one")
+    verbs[trust].add_argument("action", nargs="?", choices=["show", "update"], default="show")
+    verbs[trust].add_argument("file", nargs="?", type=Path)
+    verbs[trust].add_argument("--force", action="store_true", help="even if the active release then cannot start")
     commands.run()

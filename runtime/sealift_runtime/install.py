@@ -1,55 +1,103 @@
-"""Install a bundle in one pass: stage, flush, rename, switch the link. Until the switch, nothing has changed."""
+"""Change which release is active. Until the link is switched, nothing has changed."""
 
-import errno
 import itertools
 import os
-from collections.abc import Collection
+import time
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sealift_runtime import disk
+from sealift_runtime import base, disk
 from sealift_runtime.bundle import Bundle
-from sealift_runtime.check import Installed, authenticate, check
-from sealift_runtime.errors import ChangedError, UnfitError, UntrustedError
+from sealift_runtime.check import Installed, authenticate, check, read_envelope
+from sealift_runtime.errors import ChangedError, SealiftError, UntrustedError
 from sealift_runtime.fit.admit import admit, require_room
-from sealift_runtime.format import table
-from sealift_runtime.format.tar import Span
+from sealift_runtime.format.envelope import Envelope
+from sealift_runtime.media.source import Source
 from sealift_runtime.root import Root
-from sealift_runtime.source import Source
-from sealift_runtime.trust import Trust, choose
-
-_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-_WORTH_EARLY_WRITEBACK = 256 << 10
+from sealift_runtime.stage import stage
+from sealift_runtime.trust import Trust, choose, require_not_stranded
 
 
-def install(source: Source, root: Root, offered: Trust | None, despite: Collection[str] = ()) -> Installed:
-    trust = choose(root.pinned_trust(), offered)
-    bundle = Bundle(source, trust)
+def today() -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime())
+
+
+def install(
+    source: Source, root: Root, offered: Trust | None, detached: Sequence[Envelope], despite: Collection[str]
+) -> Installed:
+    """In one pass: stage, flush, rename, switch the link."""
+    bundle = Bundle(source, choose(root.pinned_trust(), offered).adding(detached))
+    name = f"{bundle.release.version}-{bundle.release_id[:12]}"
     admit(bundle.release.host, root, despite)
-    os.umask(0o022)
+    if bundle.packing.delta and not root.releases.is_dir():
+        base.find(root, bundle)  # which says what is missing
     root.create()
-    with disk.locked(root.install_lock, f"another install in {root.path}"):
-        pinned = root.pinned_trust()
-        choose(pinned, trust)  # another first install may have pinned its keys while we waited
+    with root.changing():
+        trust = bundle.authenticate(choose(root.pinned_trust(), offered).adding(detached))  # it may have moved on
         _require_same_application(root, bundle, trust)
+        floor = None
+        if not root.current.resolve().name.startswith(name):  # the active release may always be mended
+            floor = trust.raised(root.store.floor(), bundle.release.version)
+            if "clock" not in despite:
+                trust.require_unexpired(today())
         disk.remove_tree(root.staging)
-        folder = _choose_folder(root, bundle, trust)
+        signatures = trust.proven(bundle.envelope)
+        folder = _choose_folder(root, name, bundle, trust.adding([bundle.envelope]))
         if folder.exists():
-            bundle.unpack()
+            bundle.verify() if bundle.packing.delta else bundle.unpack()
         else:
-            require_room(root, bundle.entries, len(bundle.table))
-            _stage(bundle, root.staging, folder)
-        if pinned is None:
-            root.pin(trust)
-        root.activate(folder)
+            found = base.find(root, bundle) if bundle.packing.delta else None
+            require_room(root, [e for e in bundle.entries if not (found and e.path in found.twins)], len(bundle.table))
+            stage(bundle, found, root.staging, folder)
+        stored = read_envelope(folder).signatures
+        root.store.keep(each for each in signatures if each[1] not in stored)
+        if floor:
+            root.store.set_floor(floor)
+        root.activate(folder, trust)
     return Installed(folder, bundle.release_id, bundle.release, bundle.signers)
+
+
+def roll_back(root: Root, to: str | None, despite: Collection[str]) -> Installed:
+    """To a kept release that is still trusted and whole: the one named, or the highest version below the active."""
+    from packaging.version import Version
+
+    def version_of(folder: Path) -> Version:
+        return Version(folder.name.rpartition("-")[0])
+
+    active = root.active()
+    with root.changing():
+        kept, trust = root.kept(), root.trust()
+        if to:
+            choices = [folder for folder in kept if to in (folder.name, folder.name.rpartition("-")[0])]
+        else:
+            choices = [folder for folder in kept if version_of(folder) < version_of(active)]
+        if not choices:
+            wanted = f"called {to}" if to else f"older than {active.name}"
+            raise SealiftError(f"no release {wanted} is kept", (f"kept: {folder.name}" for folder in kept))
+        installed = authenticate(max(choices, key=lambda each: (version_of(each), each.stat().st_mtime_ns)), trust)
+        admit(installed.release.host, root, despite)
+        check(installed)
+        root.activate(installed.folder, trust)
+    return installed
+
+
+def update_trust(root: Root, offered: Trust, detached: Sequence[Envelope], *, force: bool) -> Trust:
+    root.trust()
+    with root.changing():
+        new = root.trust().update(offered).adding(detached)
+        if not force:
+            require_not_stranded(new, read_envelope(root.active()), root.active().name)
+        root.store.keep(signature for signed in detached for signature in new.proven(signed))
+        root.store.pin(new)
+    return new
 
 
 def _require_same_application(root: Root, bundle: Bundle, trust: Trust) -> None:
     if not root.current.exists():
         return
     try:
-        name = authenticate(root.active(), trust).release.name
+        name = authenticate(root.active(), root.pinned_trust() or trust).release.name
     except (ChangedError, UntrustedError):
         return  # installing is how a broken release is mended
     if name != bundle.release.name:
@@ -59,9 +107,8 @@ def _require_same_application(root: Root, bundle: Bundle, trust: Trust) -> None:
         )
 
 
-def _choose_folder(root: Root, bundle: Bundle, trust: Trust) -> Path:
+def _choose_folder(root: Root, name: str, bundle: Bundle, trust: Trust) -> Path:
     """An intact copy of this release, or a free name. A changed copy is kept: it may hold someone's work."""
-    name = f"{bundle.release.version}-{bundle.release_id[:12]}"
     for folder in root.kept():
         if folder.name.startswith(name):
             with suppress(ChangedError, UntrustedError):
@@ -71,61 +118,3 @@ def _choose_folder(root: Root, bundle: Bundle, trust: Trust) -> Path:
                     return folder
     candidates = (root.releases / (f"{name}.{copy}" if copy else name) for copy in itertools.count())
     return next(folder for folder in candidates if not os.path.lexists(folder))
-
-
-def _stage(bundle: Bundle, staging: Path, destination: Path) -> None:
-    try:
-        staging.mkdir(mode=0o700)
-        fd = os.open(staging, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            _write_release(bundle, fd)
-        finally:
-            os.close(fd)
-        staging.chmod(0o555)
-        disk.flush_tree(staging)
-        disk.rename(staging, destination)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            message = f"the disk under {staging.parent} filled up during the install"
-            raise UnfitError(message, remedy="Free some space and install again.") from error
-        raise
-    finally:
-        disk.remove_tree(staging)
-
-
-def _write_release(bundle: Bundle, top: int) -> None:
-    """Paths go to the kernel as UTF-8, whatever the locale. Links come last, so nothing is written through one."""
-
-    def write(path: str, flags: int, mode: int, data: bytes | bytearray | memoryview = b"", at: int = 0) -> None:
-        fd = os.open(path.encode(), flags, mode, dir_fd=top)
-        try:
-            disk.write_at(fd, data, at)
-            if len(data) >= _WORTH_EARLY_WRITEBACK:
-                disk.start_writeback(fd, at, len(data))
-        finally:
-            os.close(fd)
-
-    def write_chunk(span: Span, data: memoryview) -> None:
-        flags = _CREATE if len(span.entry.chunks) == 1 else os.O_WRONLY
-        write(span.entry.path, flags, _mode(span.entry), data, span.offset)
-
-    entries = [table.Entry(table.METADATA, "dir"), *bundle.entries]
-    # Folders, and files that several threads will open or none, are made first and sealed afterwards.
-    prepared = [entry for entry in entries if entry.type != "link" and len(entry.chunks) != 1]
-    for entry in prepared:
-        if entry.type == "dir":
-            os.mkdir(entry.path.encode(), dir_fd=top)
-        else:
-            write(entry.path, _CREATE, 0o600)
-    bundle.unpack(write_chunk, "installing")
-    write(table.RELEASE_PATH, _CREATE, 0o444, bundle.envelope.to_slot())
-    write(table.TABLE_PATH, _CREATE, 0o444, bundle.table)
-    for entry in entries:
-        if entry.type == "link":
-            os.symlink(entry.target.encode(), entry.path.encode(), dir_fd=top)
-    for entry in prepared:
-        os.chmod(entry.path.encode(), _mode(entry), dir_fd=top)
-
-
-def _mode(entry: table.Entry) -> int:
-    return 0o555 if entry.executable or entry.type == "dir" else 0o444

@@ -3,22 +3,16 @@
 import fcntl
 import os
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from sealift_runtime import disk
-from sealift_runtime.errors import ChangedError, SealiftError, UsageError
+from sealift_runtime.errors import ChangedError, SealiftError
 from sealift_runtime.trust import Trust
+from sealift_runtime.trust_store import TrustStore
 
-MAX_TRUST_FILE = 1 << 20
 _FLOCK = "hhqqi4x"  # struct flock on 64-bit Linux
-
-
-def read_trust(path: Path) -> Trust:
-    try:
-        with path.open("rb") as file:
-            return Trust.decode(file.read(MAX_TRUST_FILE), str(path))
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}", remedy="--trust takes the signer's .pub file.") from error
 
 
 class Root:
@@ -30,30 +24,22 @@ class Root:
         self.state = self.path / "state"
         self.logs = self.path / "logs"
         self.matrix = self.path / "matrix.toml"  # the site's own rules, if it has any
-        self.install_lock = self.path / "install.lock"
         self._run_lock = self.state / "run.lock"
-        self._keys = self.path / "trust" / "keys.pem"
+        self.store = TrustStore(self.path / "trust")
 
     def create(self) -> None:
-        for folder in (self.releases, self._keys.parent):
+        for folder in (self.releases, self.store.folder):
             folder.mkdir(parents=True, exist_ok=True)
         for folder in (self.state, self.logs):
             folder.mkdir(mode=0o700, exist_ok=True)
 
     def pinned_trust(self) -> Trust | None:
-        try:
-            return read_trust(self._keys) if self._keys.exists() else None
-        except UsageError as error:
-            remedy = "Copy the signer's .pub file over it."
-            raise ChangedError("the pinned keys are damaged", [error.message], remedy=remedy) from error
-
-    def pin(self, trust: Trust) -> None:
-        disk.write_file(self._keys, trust.encode())
+        return self.store.load(self.current.resolve().name)
 
     def trust(self) -> Trust:
         if pinned := self.pinned_trust():
             return pinned
-        raise ChangedError(f"{self._keys} is missing", remedy="Install the bundle again with --trust FILE.")
+        raise ChangedError(f"{self.store.folder} holds no keys", remedy="Install the bundle again with --trust FILE.")
 
     def active(self) -> Path:
         """The active release's folder. Resolve it once, so that an install cannot switch it under you."""
@@ -70,11 +56,21 @@ class Root:
     def kept(self) -> list[Path]:
         return sorted(folder for folder in self.releases.iterdir() if folder != self.staging)
 
-    def activate(self, folder: Path) -> None:
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """One change to a root at a time."""
+        os.umask(0o022)
+        with disk.locked(self.path / "install.lock", f"another change to {self.path}"):
+            yield
+
+    def activate(self, folder: Path, trust: Trust) -> None:
+        """The release and the trust that it needs take effect together, with the switch of the link."""
+        self.store.prepare(trust, folder.name, self.current.resolve().name)
         link = self.path / ".current"
         link.unlink(missing_ok=True)
         link.symlink_to(folder.relative_to(self.path))
         disk.rename(link, self.current)
+        self.store.pin(trust)
 
     def claim_run(self) -> None:
         """Mark this process as the running application. The lock outlives `exec` and dies with the process."""

@@ -1,108 +1,177 @@
 """Every trust decision, with no I/O. Nothing inside a bundle can make it trusted."""
 
-import hashlib
-import re
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+from sealift_runtime.errors import DamagedError, MalformedError, UntrustedError, UsageError
+from sealift_runtime.format import envelope, keys, trust_root
+from sealift_runtime.format.envelope import Envelope, Signature
+from sealift_runtime.format.trust_root import Role, TrustRoot
 
-from sealift_runtime.errors import DamagedError, UntrustedError, UsageError
-from sealift_runtime.format.envelope import Envelope
-
-PublicKey = ec.EllipticCurvePublicKey | ed25519.Ed25519PublicKey
-
-_PEM = re.compile(r"-----BEGIN PUBLIC KEY-----[^-]*-----END PUBLIC KEY-----")
+Detached = tuple[str, Signature]  # with the digest of the payload that it signs
 
 
-def supported(key: object, origin: str) -> PublicKey:
-    if isinstance(key, ed25519.Ed25519PublicKey) or (
-        isinstance(key, ec.EllipticCurvePublicKey) and isinstance(key.curve, ec.SECP256R1)
-    ):
-        return key
-    raise UsageError(
-        f"{origin}: expected an ECDSA P-256 or Ed25519 key, found another kind",
-        remedy="`sealift keygen NAME` makes one.",
-    )
+class Floor(NamedTuple):
+    """The highest version that has been active on a host, since the trust root last reset it."""
 
-
-def fingerprint(key: PublicKey) -> str:
-    der = key.public_bytes(serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo)
-    return hashlib.sha256(der).hexdigest()
-
-
-def to_pem(key: PublicKey) -> bytes:
-    return key.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
+    version: str
+    resets: int
 
 
 class Trust(NamedTuple):
-    """The keys whose signature a host accepts, by fingerprint. Any one of them is enough."""
-
-    keys: dict[str, PublicKey]
+    root: TrustRoot
+    chain: tuple[Envelope, ...] = ()  # every version up to `root`; none for plain keys
+    detached: tuple[Detached, ...] = ()
 
     @classmethod
     def decode(cls, content: bytes, origin: str) -> "Trust":
-        text = content.replace(b"\0", b"").decode("latin-1")  # PEM is ASCII; a shell may have saved UTF-16
-        if "PRIVATE KEY-----" in text:
-            raise UsageError(
-                f"{origin}: expected a public key, found a private one",
-                remedy="Use the .pub file. The private key should never leave the staging side.",
-            )
-        try:
-            keys = [serialization.load_pem_public_key(pem.encode()) for pem in _PEM.findall(text)]
-        except (ValueError, UnsupportedAlgorithm):
-            keys = []
-        if not keys or len(keys) != text.count("-----BEGIN"):
-            raise UsageError(
-                f"{origin}: expected only whole PEM public keys (-----BEGIN PUBLIC KEY-----)",
-                remedy="Use the .pub file that `sealift keygen` wrote.",
-            )
-        return cls({fingerprint(key): key for key in (supported(key, origin) for key in keys)})
+        """A file that the user vouches for: public keys, or a chain of roots."""
+        if b'"payloadType"' in content.replace(b"\0", b""):
+            return cls.of_chain(envelope.from_lines(content, origin))
+        plain = Role(keys.from_pem(content, origin))
+        return cls(TrustRoot(0, plain, plain))
+
+    @classmethod
+    def of_chain(cls, chain: Sequence[Envelope]) -> "Trust":
+        """The first version vouches for itself, and each for the next."""
+        nobody = Role({}, 0)
+        return cls(TrustRoot(0, nobody, nobody))._extended(chain)
 
     def encode(self) -> bytes:
-        return b"".join(map(to_pem, self.keys.values()))
+        return envelope.to_lines(self.chain) or b"".join(map(keys.to_pem, self.root.release.keys.values()))
 
-    def signers(self, envelope: Envelope, what: str) -> list[str]:
-        """The trusted keys that signed. Raises unless there is one and none of theirs is false."""
-        message = envelope.signed_bytes()
-        found = set()
-        for keyid, signature in envelope.signatures:
-            if key := self.keys.get(keyid):
-                if not _is_valid(key, signature, message):
-                    raise DamagedError(f"{what} does not match its signature by key {keyid}")
-                found.add(keyid)
-        if not found:
+    def adding(self, envelopes: Iterable[Envelope]) -> "Trust":
+        """Count these signatures too, wherever their payloads turn up."""
+        found = [(each.digest, signature) for each in envelopes for signature in each.signatures]
+        return self._replace(detached=tuple(dict.fromkeys([*self.detached, *found])))
+
+    # Roots
+
+    def follow(self, chain: Sequence[Envelope]) -> "Trust":
+        """Take the versions after ours. A chain that is older, or someone else's, changes nothing."""
+        if self.chain:
+            digests = [link.digest for link in chain]
+            ours = self.chain[-1].digest
+            return self._extended(chain[digests.index(ours) + 1 :]) if ours in digests else self
+        if any(link.payload_type == trust_root.TYPE and self._signed(link, self.root.root, "") for link in chain):
+            return Trust.of_chain(chain)._replace(detached=self.detached)
+        return self
+
+    def update(self, offered: "Trust") -> "Trust":
+        """What a host trusts once it has been given this file. The file cannot widen that by itself."""
+        followed, pinned = self.follow(offered.chain), self.root.release.keys
+        if offered.chain and offered.chain[-1].digest not in (link.digest for link in followed.chain):
+            ours = f"version {self.root.version} here" if self.chain else "a signature by a key that is pinned here"
+            remedy = "Ask for the trust file that continues this host's, or install into a new root."
+            raise UntrustedError(f"trust root {offered.root.version} does not follow from {ours}", remedy=remedy)
+        if not offered.chain and (strangers := offered.root.release.keys.keys() - pinned.keys()):
             raise UntrustedError(
-                f"{what} is not signed by a trusted key",
-                [f"signed by: {signature.keyid}" for signature in envelope.signatures]
-                + [f"trusted:   {keyid}" for keyid in self.keys],
-                remedy="Compare these fingerprints with the one that reached you apart from the media.",
+                "--trust names a key that this root was not set up with, or no longer trusts",
+                [f"offered: {keyid}" for keyid in sorted(strangers)] + [f"pinned:  {keyid}" for keyid in pinned],
+                remedy="Leave out --trust to use the pinned keys, or install into a new root.",
             )
-        return sorted(found)
+        return followed
+
+    def _extended(self, links: Sequence[Envelope]) -> "Trust":
+        trust = self
+        for link in links:
+            version, previous = trust.root.version + 1, trust.chain[-1].digest if trust.chain else None
+            if link.payload_type != trust_root.TYPE:
+                raise UntrustedError(f"expected trust root {version}, found {link.payload_type!r:.80}")
+            trust._require(link, trust.root.root, f"trust root {version}", f"root key of version {version - 1}")
+            new = TrustRoot.decode(link.payload)
+            if (new.version, new.previous) != (version, previous):
+                raise UntrustedError(f"expected trust root {version} of this chain, found another ({new.version})")
+            trust = trust._replace(root=new, chain=(*trust.chain, link))
+            trust._require(link, new.root, f"trust root {version}", "root key of its own")
+        return trust
+
+    # Releases
+
+    def release_signers(self, release: Envelope, what: str, *, at_least: int | None = None) -> list[str]:
+        """Raises unless enough release keys signed: the threshold, or for a signer or reviewer `at_least`."""
+        if release.digest in self.root.revoked_releases:
+            remedy = "Install a later release, or roll back to an earlier one."
+            raise UntrustedError(f"{what} is revoked by trust root {self.root.version}", remedy=remedy)
+        role = self.root.release
+        return self._require(release, role._replace(threshold=at_least or role.threshold), what, "trusted key")
+
+    def require_packer(self, packing: Envelope, what: str) -> None:
+        """Any one release key may say how a release travels, since all of it is held against the release."""
+        self._require(packing, self.root.release._replace(threshold=1), what, "trusted key")
+
+    def proven(self, signed: Envelope) -> list[Detached]:
+        """Its signatures by release keys, to keep for later."""
+        return [(signed.digest, each) for each in self._signed(signed, self.root.release, "it").values()]
+
+    def has_expired(self, today: str) -> bool:
+        return self.root.expires is not None and today > self.root.expires
+
+    def require_unexpired(self, today: str) -> None:
+        """Asked only of a new release. A wrong clock must not stop a running one, or a change of keys."""
+        if self.has_expired(today):
+            raise UntrustedError(
+                f"trust root {self.root.version} expired on {self.root.expires}, and this host's date is {today}",
+                remedy="Ask for a newer trust root. If the date is wrong, add --despite clock.",
+            )
+
+    def raised(self, floor: Floor | None, version: str) -> Floor:
+        """The floor once `version` is active. Raises if it lies below."""
+        from packaging.version import InvalidVersion, Version
+
+        try:
+            new = Version(version)
+            if floor and floor.resets >= self.root.floor_resets and new < Version(floor.version):
+                raise UntrustedError(
+                    f"version {version} is below {floor.version}, which has been active here",
+                    remedy="`sealift-runtime rollback` goes back to a kept release. A trust root can reset this floor.",
+                )
+        except InvalidVersion as error:
+            raise MalformedError(f"versions cannot be put in order: {error}") from error
+        return Floor(version, self.root.floor_resets)
+
+    # Signatures
+
+    def _signed(self, signed: Envelope, role: Role, what: str) -> dict[str, Signature]:
+        """A stranger's signature is ignored. A false one in the name of a trusted key is damage, if `what` is given."""
+        message, digest, found = signed.signed_bytes(), signed.digest, {}
+        for signature in (*signed.signatures, *(each for of, each in self.detached if of == digest)):
+            if key := role.keys.get(signature.keyid):
+                if keys.is_valid(key, signature.sig, message):
+                    found[signature.keyid] = signature
+                elif what:
+                    raise DamagedError(f"{what} does not match its signature by key {signature.keyid}")
+        return found
+
+    def _require(self, signed: Envelope, role: Role, what: str, kind: str) -> list[str]:
+        found = sorted(self._signed(signed, role, what))
+        if len(found) >= role.threshold:
+            return found
+        revoked = dict.fromkeys(self.root.revoked_keys, " (revoked)")
+        problems = [f"signed by: {keyid}{revoked.get(keyid, '')}" for keyid, _ in signed.signatures]
+        problems += [f"trusted:   {keyid}" for keyid in role.keys]
+        if found:
+            message = f"{what} has {len(found)} of the {role.threshold} signatures that it needs, each by a {kind}"
+            raise UntrustedError(message, problems, remedy="Ask the other key holders to sign it.")
+        remedy = "Compare these fingerprints with the one that reached you apart from the media."
+        raise UntrustedError(f"{what} is not signed by a {kind}", problems, remedy=remedy)
 
 
 def choose(pinned: Trust | None, offered: Trust | None) -> Trust:
-    """The first install pins its keys. After that, a key file on the command line cannot widen them."""
-    if pinned is None:
-        if offered is None:
-            raise UsageError("this root trusts no key yet", remedy="Pass --trust FILE, the signer's .pub file.")
-        return offered
-    if offered and (strangers := offered.keys.keys() - pinned.keys.keys()):
-        raise UntrustedError(
-            "--trust names a key that this root was not set up with",
-            [f"offered: {keyid}" for keyid in sorted(strangers)] + [f"pinned:  {keyid}" for keyid in pinned.keys],
-            remedy="Leave out --trust to use the pinned keys, or install into a new root.",
-        )
-    return pinned
+    """The first install pins what it is given. After that, a file on the command line is only an update."""
+    if pinned and offered:
+        return pinned.update(offered)
+    if chosen := pinned or offered:
+        return chosen
+    raise UsageError("this root trusts no key yet", remedy="Pass --trust FILE: the signer's .pub, or a trust root.")
 
 
-def _is_valid(key: PublicKey, signature: bytes, message: bytes) -> bool:
+def require_not_stranded(new: Trust, active: Envelope, label: str) -> None:
     try:
-        if isinstance(key, ed25519.Ed25519PublicKey):
-            key.verify(signature, message)
-        else:
-            key.verify(signature, message, ec.ECDSA(hashes.SHA256()))
-    except InvalidSignature:
-        return False
-    return True
+        new.release_signers(active, f"the active release, {label},")
+    except UntrustedError as error:
+        raise UntrustedError(
+            f"trust root {new.root.version} would stop the application from starting",
+            [error.message, *error.problems],
+            remedy="Add --signatures FILE with new signatures for it, install a new release with --trust, or --force.",
+        ) from error

@@ -125,7 +125,7 @@ def test_both_config_digests_are_checked(tmp_path, key, wrong):
 
 
 @pytest.mark.parametrize("document", ["release", "packing"])
-@pytest.mark.parametrize(("change", "named"), [({"format": 2}, "format 2"), ({"requires": ["delta"]}, "delta")])
+@pytest.mark.parametrize(("change", "named"), [({"format": 2}, "format 2"), ({"requires": ["teleport"]}, "teleport")])
 def test_what_must_be_understood_is_refused_by_name(key, document, change, named):
     with pytest.raises(UnfitError, match=named):
         read(forge.bundle([key], [file("a")], **{document: change}), key)

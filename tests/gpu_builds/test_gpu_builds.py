@@ -11,6 +11,7 @@ from sealift import conda, toolchain
 from sealift.cache import Cache
 from sealift.engines import cuda
 from sealift.recipe.targets import Target
+from sealift_runtime.disk import remove_tree
 from support import run, runtime, write
 
 pytestmark = pytest.mark.slow
@@ -23,6 +24,12 @@ WITH_NO_CARD = "--despite", "gpu"
 def toolkit():
     cache = Cache(os.environ.get("SEALIFT_CACHE") and Path(os.environ["SEALIFT_CACHE"]))
     return toolchain.environment(cache, conda.solve_once(cache, cuda.request(Target("gpu", cuda="12.4"))))
+
+
+@pytest.fixture(autouse=True)
+def no_gigabytes_are_left(project):
+    yield
+    remove_tree(project.folder)
 
 
 def by_cuobjdump(path, toolkit):

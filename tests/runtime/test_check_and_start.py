@@ -48,7 +48,7 @@ CHANGES = {
     "echo >> .sealift/files.jsonl": "changed: .sealift/files.jsonl",
     'sed -i \'s/payload":"e/payload":"f/\' .sealift/release.dsse.json': ".sealift/release.dsse.json",
     "rm .sealift/release.dsse.json": "missing: .sealift/release.dsse.json",
-    "rm ../../trust/keys.pem": "keys.pem is missing",
+    "rm ../../trust/keys.pem": "holds no keys",
     "ln -sfn /tmp ../../current": "should be a link to a folder in",
 }
 

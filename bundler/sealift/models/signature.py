@@ -12,8 +12,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from sealift.keys import Signer
-from sealift_runtime import trust
 from sealift_runtime.errors import DamagedError, UntrustedError, UsageError
+from sealift_runtime.format import keys
 from sealift_runtime.format.envelope import Envelope
 
 _PAYLOAD_TYPE = "application/vnd.in-toto+json"
@@ -80,7 +80,7 @@ def sign(digests: dict[str, str], name: str, signer: Signer) -> bytes:
             "resources": [{"name": path, "algorithm": "sha256", "digest": digest} for path, digest in listed],
         },
     }
-    hint = hashlib.sha256(trust.to_pem(signer.public_key)).hexdigest()
+    hint = hashlib.sha256(keys.to_pem(signer.public_key)).hexdigest()
     document = {
         "mediaType": "application/vnd.dev.sigstore.bundle.v0.3+json",
         "verificationMaterial": {"publicKey": {"hint": hint}, "tlogEntries": []},

@@ -7,25 +7,19 @@ draft with random digests, and they are written when all the content is in place
 import hashlib
 import os
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, cast
-
-from isal import isal_zlib
+from typing import Any, NamedTuple
 
 from sealift.keys import Signer
-from sealift.pack import chunks, codec, secrets
+from sealift.pack import chunks, codec, parts, secrets
 from sealift.pack.payload import Member, Payload, matcher
 from sealift.pack.row import Row
-from sealift_runtime import disk
 from sealift_runtime.console import Progress
 from sealift_runtime.errors import SealiftError, UsageError
-from sealift_runtime.format import container, documents, segments, table, tar
+from sealift_runtime.format import documents, table, tar
 from sealift_runtime.format.envelope import Envelope
-from sealift_runtime.format.segments import MAX_SEGMENT, Segment
-from sealift_runtime.workers import run_jobs
 
-_NO_DIGEST = "0" * 64
 _MOST_PROBES = 256
 
 
@@ -39,6 +33,7 @@ class Order:
     fast: bool = False
     allowed_keys: Sequence[str] = ()
     passwords: Sequence[bytes] = ()
+    chain: Sequence[Envelope] = ()  # trust roots to carry
 
 
 class Packed(NamedTuple):
@@ -58,37 +53,39 @@ class _Writer:
         self._tensors_from: dict[str, int] = {}
         self._random = random.Random(0)
         self._draft = [self._draft_entry(path, member) for path, member in self._members.items()]
-        self._groups = list(_group(tar.pieces(self._draft)))
+        self._groups = list(parts.group(tar.pieces(self._draft)))
         self._deflate = codec.fast if order.fast else self._affordable_compressor()
         self._digests: dict[str, str] = {}  # the real digest, by the draft's
         self._secrets: dict[str, str] = {}
-        self._described: dict[int, tuple[Segment, int]] = {}  # each with its CRC, by number
+        self._described = [parts.BLANK] * len(self._groups)
 
     def write(self) -> Packed:
         draft = table.encode(self._draft)
         if len(draft) > table.MAX_TABLE:
             raise UsageError(f"the file table would take {len(draft)} bytes; the limit is {table.MAX_TABLE}")
-        rooms = [len(codec.fast(part)) * 101 // 100 + 128 for part in _table_parts(draft)]
-        blanks = [Segment("deflate", 0, 0, _NO_DIGEST)] * (len(rooms) + len(self._groups))
-        _, draft_head = self._head(len(draft), _NO_DIGEST, blanks, 0)
-        self._row = Row(self._fd, len(container.head(draft_head)) + sum(rooms))
+        rooms = [len(codec.fast(part)) * 101 // 100 + 128 for part in parts.front(table.TABLE_PATH, draft)]
+        _, draft_head, _ = self._ends(len(draft), parts.NO_DIGEST, [parts.BLANK] * len(rooms))
+        row = Row(self._fd, len(draft_head) + sum(rooms))
 
         with Progress("packing", sum(entry.size for entry in self._draft)) as self._progress:
-            run_jobs(enumerate(self._groups), self._write_segment)
+            row.fill(len(self._groups), self._segment)
         self._refuse_secrets()
 
         listing = table.encode(map(self._final_entry, self._draft))
-        parts = _table_parts(listing)
-        stored = [codec.pad(codec.fast(part), room) for part, room in zip(parts, rooms, strict=True)]
-        written = [_describe("deflate", *pair) for pair in zip(parts, stored, strict=True)]
-        written += [self._described[number] for number in range(len(self._groups))]
-        crc = container.combine_crcs((crc, segment.length) for segment, crc in written)
-        described = [segment for segment, _ in written]
-        release_id, head = self._head(len(listing), hashlib.sha256(listing).hexdigest(), described, crc)
-        disk.write_at(self._fd, container.head(head) + b"".join(stored), 0)
-        trailer = container.trailer(head, crc, sum(segment.length for segment in described))
-        disk.write_at(self._fd, trailer, self._row.end)
-        return Packed(release_id, self._row.end + len(trailer), sum(e.type == "file" for e in self._draft))
+        front = parts.front(table.TABLE_PATH, listing)
+        stored = [codec.pad(codec.fast(part), room) for part, room in zip(front, rooms, strict=True)]
+        described = list(map(parts.deflated, front, stored))
+        release_id, head, trailer = self._ends(len(listing), hashlib.sha256(listing).hexdigest(), described)
+        length = row.close(head + b"".join(stored), trailer)
+        return Packed(release_id, length, sum(entry.type == "file" for entry in self._draft))
+
+    def _ends(self, table_length: int, table_sha256: str, front: list[parts.Described]) -> tuple[str, bytes, bytes]:
+        order = self._order
+        release = order.signer.sign(
+            Envelope(documents.RELEASE_TYPE, order.release(table_length, table_sha256).encode())
+        )
+        packing = documents.Packing("", 0, "", "", order.checks)
+        return release.digest, *parts.ends(release, packing, order.chain, front + self._described, order.signer)
 
     # Planning
 
@@ -106,7 +103,7 @@ class _Writer:
         return entry._replace(chunks=tuple([(length, self._digests[draft]) for length, draft in entry.chunks]))
 
     def _affordable_compressor(self) -> codec.Deflate:
-        large = [span for group in self._groups if (span := _alone(group))]
+        large = [span for group in self._groups if (span := parts.alone(group))]
         probed = large[:: len(large) // _MOST_PROBES + 1]
         large_bytes, probed_bytes = (sum(span.length for span in spans) for spans in (large, probed))
         findings = []
@@ -119,23 +116,12 @@ class _Writer:
 
     # Content
 
-    def _write_segment(self, job: tuple[int, list[tar.Piece]], buffer: memoryview) -> None:
-        number, group = job
-        try:
-            content = self._fill(group, buffer)
-            if deflate := codec.for_large_chunk(content, self._deflate) if _alone(group) else self._deflate:
-                stored = deflate(content)
-                self._described[number], buffers = _describe("deflate", content, stored), [memoryview(stored)]
-            else:
-                digest = self._digests[cast(tar.Span, group[0]).sha256]
-                segment = Segment("literal", len(content), segments.framed_length(len(content)), digest)
-                self._described[number] = segment, isal_zlib.crc32(content)
-                buffers = segments.interleave(memoryview(segments.frames(len(content))), content)
-            self._row.put(number, buffers)
-        except BaseException:
-            self._row.abandon()
-            raise
+    def _segment(self, number: int, buffer: memoryview) -> list[memoryview]:
+        content, large = self._fill(self._groups[number], buffer), parts.alone(self._groups[number])
+        digest = self._digests[large.sha256] if large else None
+        self._described[number], buffers = parts.store(content, self._deflate, digest)
         self._progress.advance(len(content))
+        return buffers
 
     def _fill(self, group: list[tar.Piece], buffer: memoryview) -> memoryview:
         start = 0
@@ -185,53 +171,3 @@ class _Writer:
                 found,
                 remedy="Move it or `exclude` it. A harmless test key can be listed in policy.allow_private_keys.",
             )
-
-    # The head
-
-    def _head(
-        self, table_length: int, table_sha256: str, described: list[Segment], crc: int
-    ) -> tuple[str, list[bytes]]:
-        if len(described) > segments.MAX_SEGMENTS:
-            raise UsageError(f"the bundle would have {len(described)} segments; the limit is {segments.MAX_SEGMENTS}")
-        release = self._order.release(table_length, table_sha256).encode()
-        release_id, listing = documents.release_id(release), segments.encode_list(described)
-        digest = hashlib.sha256(listing).hexdigest()
-        packing = documents.Packing(release_id, len(described), digest, f"{crc:08x}", self._order.checks).encode()
-        sign = self._order.signer.sign
-        return release_id, container.head_runs(
-            [
-                (table.RELEASE_PATH, sign(Envelope(documents.RELEASE_TYPE, release)).to_slot()),
-                (table.PACKING_PATH, sign(Envelope(documents.PACKING_TYPE, packing)).to_slot()),
-                (table.SEGMENTS_PATH, listing),
-            ]
-        )
-
-
-def _group(pieces: Iterator[tar.Piece]) -> Iterator[list[tar.Piece]]:
-    """Small pieces share a segment. A large chunk has its own, so its one hash serves both tables."""
-    group: list[tar.Piece] = []
-    used = 0
-    for piece in pieces:
-        length = len(piece) if isinstance(piece, bytes) else piece.length
-        if length >= chunks.OWN_SEGMENT:
-            length = MAX_SEGMENT
-        if used + length > MAX_SEGMENT:
-            yield group
-            group, used = [], 0
-        group.append(piece)
-        used += length
-    yield group
-
-
-def _alone(group: list[tar.Piece]) -> tar.Span | None:
-    first = group[0]
-    return first if isinstance(first, tar.Span) and first.length >= chunks.OWN_SEGMENT else None
-
-
-def _table_parts(listing: bytes) -> list[memoryview]:
-    member = memoryview(tar.member(table.TABLE_PATH, listing))
-    return [member[start : start + MAX_SEGMENT] for start in range(0, len(member), MAX_SEGMENT)]
-
-
-def _describe(kind: str, content: memoryview, stored: bytes) -> tuple[Segment, int]:
-    return Segment(kind, len(content), len(stored), hashlib.sha256(stored).hexdigest()), isal_zlib.crc32(content)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from sealift import units
 from sealift_runtime.format import documents
 
 Quantization = Literal[
@@ -67,11 +68,7 @@ def _listed(value: Any) -> Any:
 
 
 def _size(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)\s*([MGT])(i?)B?", value.strip(), re.IGNORECASE)):
-        raise ValueError(f"expected a size with its unit, such as 16GB or 512MiB, found {value!r}")
-    return int(float(found[1]) * (1024 if found[3] else 1000) ** ("KMGT".index(found[2].upper()) + 1))
+    return units.size(value) if isinstance(value, str) else value
 
 
 def _card(value: Any) -> Any:

@@ -5,20 +5,24 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from cryptography.hazmat.primitives.asymmetric import ed25519
+
 from sealift import frozen, toolchain, tools
 from sealift.audit import baseline
 from sealift.cache import Cache
+from sealift.keys import Signer
 from sealift.pack.payload import Payload
 from sealift.recipe.reader import RecipeFile
 from sealift.recipe.targets import Target
 from sealift.rehearsal import plan, system
-from sealift_runtime import disk, trust
+from sealift_runtime import disk
 from sealift_runtime.console import say
 from sealift_runtime.errors import SealiftError
 from sealift_runtime.fit.host import version_tuple
 from sealift_runtime.fit.judge import judge
 from sealift_runtime.fit.probe import probe
 from sealift_runtime.fit.verdict import UNFIT
+from sealift_runtime.format import envelope, keys, trust_root
 from sealift_runtime.format.documents import Needs
 
 # A user namespace gives the right to make the others, so this needs no root.
@@ -53,13 +57,13 @@ class Director:
         record = {"status": "passed", "glibc": self._glibc, "steps": len(self._script.steps)}
         return record | {"gpu": "not used"} if self._needs.gpu else record
 
-    def rehearse(self, bundle_fd: int, key: trust.PublicKey) -> None:
+    def rehearse(self, bundle_fd: int, key: keys.PublicKey) -> None:
         runtime, root = frozen.build(self._cache, self._target.arch), system.build(self._cache, self._glibc)
         say(f"rehearsing on glibc {self._glibc} with no network")
         scratch = Path(tempfile.mkdtemp(dir=self._cache.area("rehearsals")))
         try:
             (top := scratch / "top").mkdir()
-            (top / plan.KEY).write_bytes(trust.to_pem(key))
+            (top / plan.KEY).write_bytes(_trusting_only(key))
             planned = plan.Plan(script=self._script, system=root, runtime=runtime, top=top, bundle_fd=bundle_fd)
             (scratch / "plan.json").write_text(planned.model_dump_json(by_alias=True))
             command: list[str | Path] = [
@@ -82,3 +86,11 @@ class Director:
             if "network" in outcome.failure:
                 remedy = "Ship what it fetches. A system of the site's own can be listed in rehearsal.allow."
             raise SealiftError(f"the rehearsal failed: {outcome.failure}", outcome.details, remedy=remedy)
+
+
+def _trusting_only(key: keys.PublicKey) -> bytes:
+    """A root of its own, so that one which the bundle carries, and which may ask for more signers, is not followed."""
+    owner = Signer.of(ed25519.Ed25519PrivateKey.generate())
+    roles = (trust_root.Role({keys.fingerprint(each): each}) for each in (owner.public_key, key))
+    payload = trust_root.TrustRoot(1, next(roles), next(roles)).encode()
+    return envelope.to_lines([owner.sign(envelope.Envelope(trust_root.TYPE, payload))])

@@ -10,7 +10,7 @@ from sealift.recipe import agent_config
 from sealift.recipe.reader import RecipeFile
 from sealift.recipe.schema import Smoke
 
-KEY = "key.pub"  # in the top
+KEY = "trust.jsonl"  # in the top
 
 
 class Script(BaseModel):

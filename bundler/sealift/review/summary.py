@@ -1,97 +1,86 @@
-"""What `sealift inspect` shows."""
+"""A release in words: the rows that the terminal and the printed report both show."""
 
-import json
 from typing import Any
 
-from sealift.review.documents import SBOM_PATH
-from sealift_runtime.bundle import Bundle
-from sealift_runtime.console import Report, columns, size
-from sealift_runtime.errors import MalformedError
+from sealift_runtime.console import columns, printable, size
 from sealift_runtime.fit.host import CPU_FLAGS
-from sealift_runtime.format.documents import Needs
-from sealift_runtime.format.tar import Span
+
+Rows = dict[str, object]
 
 
-def summarize(bundle: Bundle) -> Report:
-    try:
-        return _summarize(bundle)
-    except (
-        AttributeError,
-        LookupError,
-        TypeError,
-        ValueError,
-    ) as error:  # the runtime acts on none of this, so it checks none
-        raise MalformedError(f"the bundle's description of its contents is not well formed: {error!r}") from error
+def describe(summary: dict[str, Any]) -> str:
+    sections = {"": identity(summary) | facts(summary), "tools": tools(summary), "components": components(summary)}
+    sections["sizes"] = {part: size(count) for part, count in summary["sizes"].items()}
+    texts = [
+        f"{title}\n{columns({f'  {name}': value for name, value in rows.items()})}" if title else columns(rows)
+        for title, rows in sections.items()
+        if rows
+    ]
+    if summary["config"] and summary["config"]["text"]:
+        texts += ["config", *(f"  {printable(line)}" for line in summary["config"]["text"].splitlines())]
+    return "\n".join(texts)
 
 
-def _summarize(bundle: Bundle) -> Report:
-    release, checks = bundle.release, bundle.packing.checks
-    files = [entry for entry in bundle.entries if entry.type == "file"]
-    installed = sum(entry.size for entry in files)
-    claimed = [signature.keyid for signature in bundle.envelope.signatures]
-    data: dict[str, Any] = {
-        "name": release.name,
-        "version": release.version,
-        "release_id": bundle.release_id,
-        "signatures": claimed,
-        "verified": bool(bundle.signers),
-        "start": release.start,
-        "env": release.env,
-        "state_version": release.state_version,
-        "host": release.host.to_json(),
-        "config": release.config and release.config._asdict(),
-        "files": len(files),
-        "installed_bytes": installed,
-        "bundle_bytes": bundle.length,
-        **{key: release.contents.get(key) for key in ("target", "components", "held_back")},
-        **{key: checks.get(key) for key in ("rehearsal", "vulnerabilities", "fit", "models")},
+def identity(summary: dict[str, Any]) -> Rows:
+    """What is compared with the figures that came by another route."""
+    rows: Rows = {"name": f"{summary['name']} {summary['version']}", "release id": summary["release_id"]}
+    for number, keyid in enumerate(summary["signatures"], 1):
+        doubt = "not a trusted key" if summary["verified"] else "not verified; pass --trust FILE"
+        rows[f"signer {number}"] = keyid if keyid in summary["signers"] else f"{keyid} ({doubt})"
+    if (summary["threshold"] or 0) > 1:
+        rows["signatures"] = f"{len(summary['signers'])} of the {summary['threshold']} that hosts need"
+    if carried := summary["carried_trust"]:
+        rows[f"trust root {carried['version']}"] = carried["digest"]
+    if delta := summary["delta"]:
+        rows[f"delta from {delta['base_version']}"] = delta["base_id"]
+    if config := summary["config"]:
+        rows |= {f"{config['path']} SHA-256": config["sha256"], f"{config['path']} MD5": config["md5"]}
+    return rows
+
+
+def facts(summary: dict[str, Any]) -> Rows:
+    installed = f", installing {summary['files']} files of {size(summary['installed_bytes'])}"
+    rows: Rows = {
+        "size": size(summary["bundle_bytes"]) + installed * (not summary["delta"]),
+        "start": " ".join(summary["start"]),
+        **{f"env {name}": value for name, value in summary["env"].items()},
+        "state version": summary["state_version"],
+        **findings(summary["host"], summary),
+        "vulnerabilities": _check(summary["vulnerabilities"]),
     }
-    rows: dict[str, object] = {
-        "name": f"{release.name} {release.version}",
-        "release id": bundle.release_id,
-        "signed by": ", ".join(bundle.signers) or f"{', '.join(claimed)} (not verified; pass --trust FILE)",
-        "size": f"{size(bundle.length)}, installing {len(files)} files of {size(installed)}",
-        "start": " ".join(release.start),
-        **describe_findings(release.host, checks),
-        "vulnerabilities": describe_check(data["vulnerabilities"]),
+    return rows | ({"held back": "; ".join(summary["held_back"])} if summary["held_back"] else {})
+
+
+def tools(summary: dict[str, Any]) -> Rows:
+    return {
+        name: "; ".join(f"{key}: {value}" for key, value in tool.items()) for name, tool in summary["tools"].items()
     }
-    if release.config:
-        rows["config"] = f"{release.config.path}, SHA-256 {release.config.sha256}, MD5 {release.config.md5}"
-    if data["held_back"]:
-        rows["held back"] = "; ".join(data["held_back"])
-    parts: dict[str, object] = {
-        f"  {part['kind']} {part['name']} {part['version']}": part["licence"] or "licence not stated"
-        for part in data["components"] or []
+
+
+def components(summary: dict[str, Any]) -> Rows:
+    return {
+        f"{part['kind']} {part['name']}{' as ' + part['path'] if part['path'] else ''}": (
+            f"{part['version']}, {part['licence'] or 'licence not stated'}"
+        )
+        for part in summary["components"] or []
     }
-    return Report(columns(rows) + (f"\ncomponents\n{columns(parts)}" if parts else ""), data)
 
 
-def sbom(bundle: Bundle) -> dict[str, Any]:
-    parts: dict[int, bytes] = {}
-
-    def keep(span: Span, chunk: memoryview) -> None:
-        if span.entry.path == SBOM_PATH:
-            parts[span.offset] = chunk.tobytes()
-
-    bundle.unpack(keep)
-    return dict(json.loads(b"".join(parts[offset] for offset in sorted(parts)) or "{}"))
-
-
-def describe_findings(needs: Needs, checks: dict[str, Any]) -> dict[str, object]:
+def findings(host: dict[str, Any], checks: dict[str, Any]) -> Rows:
     fit = checks.get("fit") or {"status": "not recorded", "open": []}
-    rows: dict[str, object] = {
-        "host needs": _describe_needs(needs),
+    rows: Rows = {
+        "host needs": _needs(host),
         "target": ". ".join([fit["status"], *fit["open"]]),
-        "rehearsal": describe_check(checks.get("rehearsal")),
+        "rehearsal": _check(checks.get("rehearsal")),
     }
     for name, model in (checks.get("models") or {}).items():
-        facts = [
+        parts = [
             model["quantization"] or "unquantized",
             model["quality"] and describe_quality(model["quality"]),
             {True: "takes tools", False: "takes no tools", None: None}[model["tools"]],
             model["publisher_signature"] == "verified" and "signed by its publisher",
         ]
-        rows[f"model {name}"] = ", ".join(filter(None, facts))
+        rows[f"model {name}"] = ", ".join(filter(None, parts))
     return rows
 
 
@@ -103,18 +92,19 @@ def describe_quality(figures: dict[str, Any]) -> str:
     return text.format(**figures)
 
 
-def _describe_needs(needs: Needs) -> str:
-    level = next((name for name, flags in CPU_FLAGS.items() if flags and flags == needs.cpu_flags), None)
-    parts = [level or needs.arch, needs.glibc and f"glibc {needs.glibc}", *needs.libraries]
-    parts.append(f"{size(needs.memory)} of memory" if needs.memory else None)
-    if gpu := needs.gpu:
-        parts.append(f"CUDA {gpu.cuda} (native {' '.join(gpu.native) or 'none'}; PTX {' '.join(gpu.ptx) or 'none'})")
-        parts.append(f"{size(gpu.memory + gpu.memory_per_card * max(gpu.cards, 1))} of GPU memory")
+def _needs(host: dict[str, Any]) -> str:
+    level = next((name for name, flags in CPU_FLAGS.items() if flags and flags == host["cpu_flags"]), None)
+    parts = [level or host["arch"], host["glibc"] and f"glibc {host['glibc']}", *host["libraries"]]
+    parts.append(host["memory"] and f"{size(host['memory'])} of memory")
+    if gpu := host["gpu"]:
+        native, ptx = (" ".join(gpu[kind]) or "none" for kind in ("native", "ptx"))
+        parts.append(f"CUDA {gpu['cuda']} (native {native}; PTX {ptx})")
+        parts.append(f"{size(gpu['memory'] + gpu['memory_per_card'] * max(gpu['cards'], 1))} of GPU memory")
     return ", ".join(filter(None, parts)) or "none"
 
 
-def describe_check(record: dict[str, Any] | None) -> str:
-    facts = dict(record or {"status": "not recorded"})
-    status = facts.pop("status")
-    details = (f"{key.replace('_', ' ')}: {len(v) if isinstance(v, list) else v}" for key, v in facts.items())
-    return f"{status} ({', '.join(details)})" if facts else str(status)
+def _check(record: dict[str, Any] | None) -> str:
+    rest = dict(record or {"status": "not recorded"})
+    status = rest.pop("status")
+    details = (f"{key.replace('_', ' ')}: {len(v) if isinstance(v, list) else v}" for key, v in rest.items())
+    return f"{status} ({', '.join(details)})" if rest else str(status)

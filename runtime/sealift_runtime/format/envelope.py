@@ -1,13 +1,18 @@
 """DSSE envelopes, each in a slot with room for later signatures."""
 
 import binascii
+import hashlib
 import json
-from typing import NamedTuple
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from sealift_runtime.errors import DamagedError, SealiftError
 
 SIGNATURE_ROOM = 4096
 MAX_SLOT = 1 << 20
+
+_ILL_FORMED = (ValueError, TypeError, KeyError, RecursionError)
 
 
 class Signature(NamedTuple):
@@ -19,6 +24,11 @@ class Envelope(NamedTuple):
     payload_type: str
     payload: bytes
     signatures: tuple[Signature, ...] = ()
+
+    @property
+    def digest(self) -> str:
+        """Of the payload, so that more signatures leave it the same. A release's is its id."""
+        return hashlib.sha256(self.payload).hexdigest()
 
     def signed_bytes(self) -> bytes:
         """DSSE's pre-authentication encoding."""
@@ -47,15 +57,34 @@ class Envelope(NamedTuple):
 
 def from_slot(slot: bytes, payload_type: str, path: str) -> Envelope:
     """Parse untrusted bytes. Whatever does not encode back to the same bytes is refused."""
-    try:
-        document = json.loads(slot)
-        signatures = tuple(Signature(str(s["keyid"]), binascii.a2b_base64(s["sig"])) for s in document["signatures"])
-        envelope = Envelope(payload_type, binascii.a2b_base64(document["payload"]), signatures)
-        if envelope.to_slot() == slot:
+    with suppress(*_ILL_FORMED, SealiftError):
+        envelope = _of(json.loads(slot))
+        if envelope.to_slot() == slot and envelope.payload_type == payload_type:
             return envelope
-    except (ValueError, TypeError, KeyError, RecursionError, SealiftError):
-        pass
     raise DamagedError(f"{path} is damaged: it is not a well-formed signature envelope")
+
+
+def to_lines(envelopes: Iterable[Envelope]) -> bytes:
+    return b"".join(envelope.to_json() + b"\n" for envelope in envelopes)
+
+
+def from_lines(content: bytes, origin: str) -> tuple[Envelope, ...]:
+    """One envelope after another, in a file that an editor or a shell may have saved again."""
+    text, at = content.replace(b"\0", b"").decode("ascii", "ignore").strip(), 0
+    found: list[Envelope] = []
+    try:
+        while at < len(text) or not found:
+            document, at = json.JSONDecoder().raw_decode(text, text.index("{", at))
+            found.append(_of(document))
+    except _ILL_FORMED as error:
+        message = f"{origin} is damaged: entry {len(found) + 1} is not a signature envelope"
+        raise DamagedError(message, remedy="Copy the file again.") from error
+    return tuple(found)
+
+
+def _of(document: Any) -> Envelope:
+    signatures = tuple(Signature(str(s["keyid"]), binascii.a2b_base64(s["sig"])) for s in document["signatures"])
+    return Envelope(str(document["payloadType"]), binascii.a2b_base64(document["payload"]), signatures)
 
 
 def _base64(data: bytes) -> str:

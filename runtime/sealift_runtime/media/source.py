@@ -1,12 +1,17 @@
-"""Where a bundle's bytes come from: a file that threads read at offsets, or a pipe that they take in turn."""
+"""A file that threads read at offsets, or a pipe that they take in turn."""
 
 import os
 import stat
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
 
 from sealift_runtime.errors import DamagedError, UsageError
+from sealift_runtime.workers import run_jobs
+
+Job = TypeVar("Job")
 
 
 class Source:
@@ -46,6 +51,14 @@ class Source:
     def expect_end(self, offset: int) -> None:
         if self._read_some([memoryview(bytearray(1))], offset):
             raise DamagedError(f"{self.name} has extra bytes after its end at {offset}")
+
+    def run(self, jobs: Callable[[], Iterable[tuple[int, int, Job]]], work: Callable[[Job, memoryview], None]) -> None:
+        """Do each job once. It comes with the offset and the length of what it will read."""
+        run_jobs((job for _, _, job in jobs()), work)
+
+    def condition(self) -> dict[str, Any]:
+        """What reading has shown of the media."""
+        return {}
 
     def _read_some(self, buffers: list[memoryview], offset: int) -> int:
         try:
@@ -88,14 +101,19 @@ class Stream(Source):
 
 
 @contextmanager
-def open_source(path: str) -> Iterator[Source]:
-    """Open a bundle by path, or standard input for `-`."""
+def open_source(*paths: str, one_at_a_time: bool = False, scratch: Path | None = None) -> Iterator[Source]:
+    """A bundle, `-` for standard input, or folders and files of volumes. Repairs are made in `scratch`."""
+    if absent := [path for path in paths if path != "-" and not os.path.exists(path)]:
+        raise UsageError(f"{absent[0]}: no such file", remedy="Give a bundle, a folder of volumes, or - for a pipe.")
+    if paths != ("-",) and (len(paths) > 1 or os.path.isdir(paths[0]) or _is_volume(paths[0])):
+        from sealift_runtime.media.shelf import Shelf
+        from sealift_runtime.media.volumes import Volumes
+
+        with closing(Volumes(Shelf(list(map(Path, paths)), one_at_a_time=one_at_a_time), scratch)) as volumes:
+            yield volumes
+        return
+    fd, name = (os.dup(0), "standard input") if paths == ("-",) else (os.open(paths[0], os.O_RDONLY), paths[0])
     try:
-        fd = os.dup(0) if path == "-" else os.open(path, os.O_RDONLY)
-    except FileNotFoundError as error:
-        raise UsageError(f"{path}: no such file", remedy="Give the bundle's path, or - for a pipe.") from error
-    try:
-        name = "standard input" if path == "-" else path
         mode = os.fstat(fd).st_mode
         if stat.S_ISDIR(mode) or os.isatty(fd):
             raise UsageError(f"{name}: expected a bundle, found a {'terminal' if os.isatty(fd) else 'folder'}")
@@ -103,3 +121,11 @@ def open_source(path: str) -> Iterator[Source]:
         yield Source(fd, name) if seekable else Stream(fd, name)
     finally:
         os.close(fd)
+
+
+def _is_volume(path: str) -> bool:
+    if path.endswith((".tar.gz", ".tgz")):
+        return False
+    from sealift_runtime.media.shelf import label_of
+
+    return label_of(Path(path)) is not None

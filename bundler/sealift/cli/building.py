@@ -1,12 +1,17 @@
-"""The `sealift` command. Each verb imports what it needs, so that none pays for another."""
+"""The build engineer's verbs."""
 
 import json
 import os
 from argparse import Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from sealift.cli import options
 from sealift_runtime.console import Commands, Report, columns, size
 from sealift_runtime.errors import UnfitError, UsageError
+
+if TYPE_CHECKING:
+    from sealift_runtime.format.envelope import Envelope
 
 
 def init(arguments: Namespace) -> Report:
@@ -22,8 +27,14 @@ def keygen(arguments: Namespace) -> Report:
     from sealift import keys
 
     private, public = keys.paths(arguments.dir, arguments.name)
-    passphrase = None if arguments.no_passphrase else keys.read_passphrase(arguments.passphrase_file, private, new=True)
-    fingerprint = keys.generate(private, public, arguments.algorithm, passphrase).fingerprint
+    if arguments.pkcs11:
+        fingerprint = keys.generate_in_module(arguments.pkcs11, public, arguments.passphrase_file).fingerprint
+        private = arguments.pkcs11
+    else:
+        passphrase = (
+            None if arguments.no_passphrase else keys.read_passphrase(arguments.passphrase_file, private, new=True)
+        )
+        fingerprint = keys.generate(private, public, arguments.algorithm, passphrase).fingerprint
     return Report(
         columns({"private key": private, "public key": public, "fingerprint": fingerprint}),
         {"private_key": str(private), "public_key": str(public), "fingerprint": fingerprint},
@@ -76,25 +87,26 @@ def build(arguments: Namespace) -> Report:
     from sealift import build, keys
     from sealift.cache import Cache
     from sealift.recipe import reader, targets
-    from sealift.review.summary import describe_findings
+    from sealift.review.summary import findings
 
     source = reader.read(arguments.recipe)
     chosen = targets.select(source, arguments.target)
-    outputs = _outputs(arguments.output, [target.name for target in chosen])
+    outputs = _outputs(options.bundle_output(arguments.output), [target.name for target in chosen])
     signer, cache = (
         keys.load(arguments.key, arguments.passphrase_file),
         Cache(arguments.cache, offline=arguments.offline),
     )
+    chain = _chain_to_carry(arguments.carry_trust, signer.fingerprint) if arguments.carry_trust else ()
     name, version, texts, bundles = source.recipe.name, source.recipe.version, [], []
     with cache.in_use():
         for target, path in zip(chosen, outputs, strict=True):
             packed, needs, checks = build.build(
-                build.Job(source, target, cache, signer, path, outputs, arguments.rehearsal)
+                build.Job(source, target, cache, signer, path, outputs, arguments.rehearsal, chain)
             )
             rows: dict[str, object] = {
                 "release id": packed.release_id,
                 "signed by": signer.fingerprint,
-                **describe_findings(needs, checks),
+                **findings(needs.to_json(), checks),
             }
             texts.append(
                 f"built {name} {version}: {path}, {size(packed.length)}, {packed.files} files\n{columns(rows)}"
@@ -115,28 +127,20 @@ def build(arguments: Namespace) -> Report:
     )
 
 
+def _chain_to_carry(path: Path, fingerprint: str) -> tuple["Envelope", ...]:
+    from sealift_runtime.trust_store import read_trust
+
+    trust = read_trust(path)
+    if not trust.chain:
+        raise UsageError(f"{path}: expected a trust root, found plain keys", remedy="`sealift trust init` makes one.")
+    if fingerprint not in trust.root.release.keys:
+        raise UsageError(f"{fingerprint} is not a release key of trust root {trust.root.version}")
+    return trust.chain
+
+
 def _outputs(path: Path, names: list[str]) -> list[Path]:
-    if not path.name.endswith((".tar.gz", ".tgz")) or path.is_dir():
-        raise UsageError(f"-o takes a file whose name ends in .tar.gz, found {path}")
     stem = path.name.removesuffix(".tar.gz").removesuffix(".tgz")
     return [path] if len(names) == 1 else [path.with_name(f"{stem}-{name}.tar.gz") for name in names]
-
-
-def inspect(arguments: Namespace) -> Report:
-    """Show what a bundle holds. Damage is always refused; the signer is checked only with --trust."""
-    from sealift.review import summary
-    from sealift_runtime.bundle import Bundle
-    from sealift_runtime.root import read_trust
-    from sealift_runtime.source import open_source
-
-    with open_source(arguments.bundle) as source:
-        bundle = Bundle(source, read_trust(arguments.trust) if arguments.trust else None)
-        if arguments.sbom:
-            return _document(summary.sbom(bundle))
-        bundle.verify()
-    return (
-        _document(bundle.release.contents.get("provenance", {})) if arguments.provenance else summary.summarize(bundle)
-    )
 
 
 def runtime(arguments: Namespace) -> Report:
@@ -182,11 +186,10 @@ def _document(document: dict[str, object]) -> Report:
     return Report(json.dumps(document, indent=2), None)
 
 
-def main() -> None:
-    commands = Commands.named("sealift", "Turn one recipe into one signed tar.gz for a host with no network.")
+def register(commands: Commands) -> None:
     verbs = {
         handler: commands.verb(handler.__name__, handler)
-        for handler in (init, keygen, lock, check, build, inspect, runtime, cache, schema)
+        for handler in (init, keygen, lock, check, build, runtime, cache, schema)
     }
 
     verbs[init].add_argument("dir", type=Path, nargs="?", default=Path())
@@ -195,6 +198,8 @@ def main() -> None:
     verbs[keygen].add_argument("--dir", type=Path, default=Path("keys"), help="default: keys")
     verbs[keygen].add_argument("--algorithm", choices=["p256", "ed25519"], default="p256")
     verbs[keygen].add_argument("--no-passphrase", action="store_true", help="leave the private key unencrypted")
+    verbs[keygen].add_argument("--pkcs11", metavar="URI", help="make or find the key in an HSM; writes only NAME.pub")
+    options.add_passphrase(verbs[keygen])
 
     for verb in (verbs[lock], verbs[check], verbs[build]):
         verb.add_argument("recipe", type=Path, help="a recipe, or a folder with a recipe.yaml")
@@ -206,15 +211,10 @@ def main() -> None:
     verbs[check].add_argument("--host", help="judge against this host.json or probe code, in place of the target")
     verbs[check].add_argument("--matrix", action="store_true", help="judge against every known card")
 
-    verbs[build].add_argument("--key", type=Path, required=True, help="the private key to sign with")
+    options.add_key(verbs[build])
+    verbs[build].add_argument("--carry-trust", type=Path, metavar="FILE", help="trust roots for hosts to follow")
     verbs[build].add_argument("-o", "--output", type=Path, required=True, metavar="OUT.tar.gz")
     verbs[build].add_argument("--no-rehearsal", dest="rehearsal", action="store_false", help="the bundle will say so")
-
-    verbs[inspect].add_argument("bundle")
-    verbs[inspect].add_argument("--trust", type=Path, metavar="FILE", help="the signers' public keys")
-    document = verbs[inspect].add_mutually_exclusive_group()
-    document.add_argument("--sbom", action="store_true", help="print the CycloneDX SBOM")
-    document.add_argument("--provenance", action="store_true", help="print the in-toto statement")
 
     verbs[runtime].add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
     verbs[runtime].add_argument("--target", help="a preset or a host.json; default: this architecture")
@@ -223,11 +223,8 @@ def main() -> None:
     verbs[cache].add_argument("--unused-days", type=float, default=30, help="prune what has been idle this long (30)")
     verbs[cache].add_argument("--all", action="store_true", help="prune everything")
 
-    for handler in (keygen, build):
-        verbs[handler].add_argument("--passphrase-file", type=Path, metavar="FILE", help="or set SEALIFT_PASSPHRASE")
     for handler in (check, build, runtime):
         verbs[handler].add_argument("--offline", action="store_true", help="use only what the cache holds")
     for handler in (lock, check, build, runtime, cache):
         default = os.environ.get("SEALIFT_CACHE") or None
         verbs[handler].add_argument("--cache", type=Path, default=default, metavar="DIR", help="or set SEALIFT_CACHE")
-    commands.run()

@@ -1,0 +1,91 @@
+"""What all signed documents share: one JSON object with a format number, read a checked member at a time."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from sealift_runtime import __version__
+from sealift_runtime.errors import MalformedError, UnfitError
+
+FORMAT = 1
+FEATURES = frozenset({"delta"})  # the names in `requires` that this runtime understands
+SHA256 = r"[0-9a-f]{64}"
+
+_TEXT = "[^\0\ud800-\udfff]*"
+
+
+def encode(fields: dict[str, Any], requires: Sequence[str] = ()) -> bytes:
+    document = {"format": FORMAT, "requires": list(requires), **fields}
+    return json.dumps(document, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode()
+
+
+class Fields:
+    """A JSON object whose members are checked as they are taken. Members nobody asks for are ignored."""
+
+    def __init__(self, values: Any, where: str) -> None:
+        if not isinstance(values, dict):
+            raise MalformedError(f"{where} must be a JSON object, found {values!r:.80}")
+        self.values: dict[str, Any] = values
+        self._where = where
+
+    @classmethod
+    def parse(cls, payload: bytes, where: str) -> "Fields":
+        try:
+            fields = cls(json.loads(payload.decode(), object_pairs_hook=_unique), where)
+        except (ValueError, RecursionError) as error:
+            raise MalformedError(f"the {where} document is not valid JSON: {error}") from error
+        version = fields.number("format", 1 << 31)
+        unknown = [f"format {version}"] if version != FORMAT else set(fields.texts("requires")) - FEATURES
+        if unknown:
+            raise UnfitError(
+                f"the {where} needs {', '.join(sorted(unknown))}, which runtime {__version__} cannot read",
+                remedy="Bring over the runtime of the sealift version that built it.",
+            )
+        return fields
+
+    def has(self, name: str) -> bool:
+        return self.values.get(name) is not None
+
+    def child(self, name: str) -> "Fields":
+        return Fields(self.values.get(name), f"{self._where}.{name}")
+
+    def names(self, pattern: str) -> list[str]:
+        return [self._matching(name, name, pattern) for name in self.values]
+
+    def text(self, name: str, pattern: str = _TEXT) -> str:
+        return self._matching(name, self.values.get(name), pattern)
+
+    def texts(self, name: str, least: int = 0, pattern: str = _TEXT) -> list[str]:
+        items = self.values.get(name)
+        if not isinstance(items, list) or len(items) < least:
+            raise self._invalid(name, items, f"a list of at least {least} texts")
+        return [self._matching(name, item, pattern) for item in items]
+
+    def numbers(self, name: str, most: int) -> list[int]:
+        if not isinstance(items := self.values.get(name), list):
+            raise self._invalid(name, items, "a list of whole numbers")
+        return [Fields({name: item}, self._where).number(name, most) for item in items]
+
+    def number(self, name: str, most: int) -> int:
+        value = self.values.get(name)
+        if type(value) is not int or not 0 <= value <= most:
+            raise self._invalid(name, value, f"a whole number from 0 to {most}")
+        return value
+
+    def _matching(self, name: str, value: object, pattern: str) -> str:
+        if not isinstance(value, str) or not re.fullmatch(pattern, value):
+            raise self._invalid(name, value, "text" if pattern == _TEXT else f"text matching {pattern}")
+        return value
+
+    def _invalid(self, name: str, value: object, expected: str) -> MalformedError:
+        return MalformedError(f"{self._where}.{name} must be {expected}, found {value!r:.80}")
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in values:
+            raise ValueError(f"the key {name!r} appears twice")
+        values[name] = value
+    return values

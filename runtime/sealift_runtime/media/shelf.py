@@ -1,0 +1,151 @@
+"""The volumes that are within reach now, what has been learnt about the others, and asking for more."""
+
+import os
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from sealift_runtime.console import say
+from sealift_runtime.errors import DamagedError, UsageError
+from sealift_runtime.format import volume
+from sealift_runtime.format.volume import Layout
+
+
+def label_of(path: Path) -> tuple[Layout, int] | None:
+    """From either end of the file."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb", buffering=0) as file:
+                for offset in (0, path.stat().st_size - volume.LABEL):
+                    with suppress(OSError):
+                        if found := volume.read_label(os.pread(file.fileno(), volume.LABEL, offset)):
+                            return found
+    return None
+
+
+def numbered(numbers: Collection[int]) -> str:
+    return f"volume{'s' * (len(numbers) > 1)} {', '.join(map(str, sorted(numbers)))}"
+
+
+class Shelf:
+    def __init__(self, places: list[Path], *, one_at_a_time: bool) -> None:
+        found = list(_volumes_in(places))
+        named = [layout for path, layout, _ in found if path in places]
+        sets = set(named or (layout for _, layout, _ in found))
+        where = ", ".join(map(str, places))
+        if not sets:
+            raise UsageError(f"{where}: expected a bundle, found a folder with no volumes")
+        if len(sets) > 1:
+            examples = {layout: f"{layout.name} {layout.version}: {path}" for path, layout, _ in reversed(found)}
+            raise UsageError(
+                f"{where} holds several sets", examples.values(), remedy="Name a volume of the one you want."
+            )
+        (self.layout,) = sets
+        self.one_at_a_time = one_at_a_time
+        self.present: dict[int, list[int]] = {}  # each volume's open copies
+        self.lost: set[int] = set()
+        self.bad: set[int] = set()  # blocks
+        self._places = places
+        self._shared = {block: index for index, block in enumerate(self.layout.shared)}
+        self._open()
+        if not one_at_a_time:
+            self.lost = set(range(1, self.layout.volumes + 1)) - set(self.present)
+
+    def is_at_hand(self, block: int) -> bool:
+        return self.layout.home(block) in self.present or block in self._shared
+
+    def is_gone(self, block: int) -> bool:
+        return block in self.bad or self.layout.home(block) in self.lost
+
+    def read(self, block: int) -> bytes | None:
+        """The block, if some copy within reach matches its digest."""
+        layout = self.layout
+        if block not in self.bad and (copies := self.present.get(layout.home(block))):
+            if content := self._first_whole(copies, self._slot(block), block):
+                return content
+            self.bad.add(block)
+        if block in self._shared:
+            return self._first_whole([fd for fds in self.present.values() for fd in fds], self._shared[block], block)
+        return None
+
+    def read_ahead(self, block: int, count: int) -> None:
+        """A stripe's blocks lie far apart, and a disc seeks slowly."""
+        for fd in self.present.get(self.layout.home(block), [])[:1]:
+            offset = volume.LABEL + self._slot(block) * self.layout.record
+            os.posix_fadvise(fd, offset, count * self.layout.record, os.POSIX_FADV_WILLNEED)
+
+    def ask_for(self, wanted: set[int]) -> None:
+        """Returns once one of them is present, or all of them are lost."""
+        while self.one_at_a_time and not wanted & set(self.present):
+            self.close()  # so that the medium can be unmounted
+            say(f"Mount any of {numbered(wanted)} and press Enter. If you have none of them, type: lost")
+            line = sys.stdin.readline()
+            self._open()
+            if not line or line.strip().lower() == "lost":
+                break
+        if not wanted & set(self.present):
+            self.lost |= wanted
+
+    def damaged(self) -> set[int]:
+        return {self.layout.home(block) for block in self.bad} - self.lost
+
+    def require_repairable(self, stripes: Collection[int]) -> None:
+        if not self._short(stripes):
+            return
+        layout = self.layout
+        for number in self.present:  # the answer costs a week, so it must rest on every block
+            for block in layout.own(number):
+                self.read(block)
+        short, wanted = self._short(range(layout.stripes)), set()
+        while short:
+            homes = [home for gone in short for home in gone]
+            wanted.add(worst := max(sorted(set(homes)), key=homes.count))
+            rests = ([home for home in gone if home != worst] for gone in short)
+            short = [gone for gone in rests if len(gone) > layout.parity_rows]
+        states = dict.fromkeys(self.lost, "missing") | dict.fromkeys(self.damaged(), "damaged")
+        remedy = f"Ask for {numbered(wanted)} again."
+        if self.lost and not self.one_at_a_time:
+            remedy += " If you have more volumes, name their folders too, or pass --one-at-a-time."
+        raise DamagedError(
+            f"too much of {layout.name} {layout.version} is missing or damaged for its parity to repair",
+            (f"{states[number]}: {layout.file_name(number)}" for number in sorted(states)),
+            remedy=remedy,
+        )
+
+    def close(self) -> None:
+        while self.present:
+            for fd in self.present.popitem()[1]:
+                os.close(fd)
+
+    def _short(self, stripes: Collection[int]) -> list[list[int]]:
+        """The volumes of the blocks that are gone, for each different stripe that has lost too many."""
+        layout = self.layout
+        losses = {tuple(layout.home(b) for b in layout.stripe(stripe) if self.is_gone(b)) for stripe in stripes}
+        return [list(gone) for gone in sorted(losses) if len(gone) > layout.parity_rows]
+
+    def _open(self) -> None:
+        for path, layout, number in _volumes_in(self._places):
+            if layout == self.layout and len(copies := self.present.setdefault(number, [])) < 3:
+                copies.append(os.open(path, os.O_RDONLY))
+
+    def _slot(self, block: int) -> int:
+        return len(self._shared) + block % self.layout.per_volume
+
+    def _first_whole(self, copies: list[int], slot: int, block: int) -> bytes | None:
+        layout = self.layout
+        for fd in copies:
+            with suppress(OSError):  # an unreadable spot
+                record = os.pread(fd, layout.record, volume.LABEL + slot * layout.record)
+                if layout.digest(block, content := record[: layout.block]) == record[layout.block :]:
+                    return content
+        return None
+
+
+def _volumes_in(places: list[Path]) -> Iterator[tuple[Path, Layout, int]]:
+    """By their labels, since media change names. A named volume brings its neighbours."""
+    for folder in dict.fromkeys(place.parent if place.is_file() else place for place in places):
+        with suppress(FileNotFoundError):  # between two discs
+            for path in sorted(folder.iterdir()):
+                if found := label_of(path):
+                    yield path, *found

@@ -1,0 +1,95 @@
+"""Trust in files: those that a user names, and those that a root keeps."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from sealift_runtime import disk
+from sealift_runtime.errors import ChangedError, SealiftError, UsageError
+from sealift_runtime.format import envelope, trust_root
+from sealift_runtime.format.envelope import Envelope, Signature
+from sealift_runtime.trust import Detached, Floor, Trust
+
+_MAX_SIGNATURES = 2 * envelope.MAX_SLOT  # a release's envelope and its packing's
+
+
+def read_trust(path: Path) -> Trust:
+    content = read_file(path, trust_root.MAX_CHAIN, "--trust takes the signer's .pub file, or a trust root.")
+    return Trust.decode(content, str(path))
+
+
+def read_signatures(paths: Iterable[Path]) -> list[Envelope]:
+    remedy = "--signatures takes a file that `sealift sign --detached` wrote."
+    return [each for path in paths for each in envelope.from_lines(read_file(path, _MAX_SIGNATURES, remedy), str(path))]
+
+
+def read_file(path: Path, most: int, remedy: str) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(most + 1)
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}", remedy=remedy) from error
+    if len(content) > most:
+        raise UsageError(f"{path} is over {most} bytes", remedy=remedy)
+    return content
+
+
+class TrustStore:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._keys, self._roots = folder / "keys.pem", folder / "roots.jsonl"
+        self._signatures, self._floor = folder / "signatures.json", folder / "floor.json"
+
+    def load(self, active: str) -> Trust | None:
+        """`active` is the name of the active release's folder."""
+        for path in (self._next(active), self._roots, self._keys):
+            if path.exists():
+                try:
+                    return read_trust(path)._replace(detached=self._detached())
+                except SealiftError as error:
+                    remedy = f"Copy the file that was pinned over {path}."
+                    raise ChangedError("the pinned trust is damaged", [error.message], remedy=remedy) from error
+        return None
+
+    def prepare(self, trust: Trust, coming: str, active: str) -> None:
+        """Leave `trust` where it counts from the moment that the folder `coming` is active."""
+        if standing := self.load(active):
+            self.pin(standing)  # in case the last change was killed at this point
+        disk.write_file(self._next(coming), trust.encode())
+
+    def pin(self, trust: Trust) -> None:
+        path = self._roots if trust.chain else self._keys
+        if not (path.exists() and path.read_bytes() == trust.encode()):
+            disk.write_file(path, trust.encode())
+        for stale in [*self.folder.glob("next-*"), *[self._keys] * bool(trust.chain)]:
+            stale.unlink(missing_ok=True)
+        disk.fsync(self.folder)
+
+    def keep(self, signatures: Iterable[Detached]) -> None:
+        """Signatures that came apart from a release, or after it. They are checked at each use like any other."""
+        kept = self._detached()
+        if (merged := tuple({(each[0], each[1].keyid): each for each in [*kept, *signatures]}.values())) != kept:
+            rows = [{"payload": digest, "keyid": keyid, "sig": sig.hex()} for digest, (keyid, sig) in merged]
+            disk.write_file(self._signatures, json.dumps(rows, indent=1).encode())
+
+    def floor(self) -> Floor | None:
+        try:
+            stored = json.loads(self._floor.read_bytes())
+            return Floor(str(stored["version"]), int(stored["resets"]))
+        except FileNotFoundError:
+            return None
+        except (ValueError, LookupError, TypeError) as error:
+            raise ChangedError(f"{self._floor} is damaged", remedy="Delete it; the next install writes it.") from error
+
+    def set_floor(self, floor: Floor) -> None:
+        disk.write_file(self._floor, json.dumps(floor._asdict()).encode())
+
+    def _next(self, release: str) -> Path:
+        return self.folder / f"next-{release}"
+
+    def _detached(self) -> tuple[Detached, ...]:
+        try:
+            rows = json.loads(self._signatures.read_bytes())
+            return tuple((str(r["payload"]), Signature(str(r["keyid"]), bytes.fromhex(r["sig"]))) for r in rows)
+        except (FileNotFoundError, ValueError, LookupError, TypeError):
+            return ()  # a release that needed them says which signatures it lacks
