@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
+# The tests start the commands about a thousand times.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test quick gpu-builds lint bench schema relock clean
 
 demo: $(READY)  ## Build recipes/hello, then install, start and ask it with no network
@@ -30,6 +33,7 @@ bench: $(READY)  ## Time sealift against its peers
 	@scripts/need-programs minisign openssl par2 zstd
 	$(BIN)/python benchmarks/bundles.py
 	$(BIN)/python benchmarks/vendoring.py
+	$(BIN)/python benchmarks/crossing.py
 	$(BIN)/python benchmarks/engine.py
 
 schema: $(READY)

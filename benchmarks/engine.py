@@ -1,4 +1,4 @@
-"""The memory estimate against the engine's real peak, and tokens a second against other builds of llama.cpp."""
+"""The memory estimate against the engine's real peak, the gate's figures, and tokens a second against other builds of llama.cpp."""
 
 import argparse
 import json
@@ -86,6 +86,18 @@ def memory():
             print(f"{size + ' ' + kind:<14}{f'{sequences} x {context}':>12}{figures}", flush=True)
 
 
+def quality():
+    print(f"\n{'135M as':<10}{'KL divergence':>15}{'perplexity':>12}{'unquantized':>13}")
+    for kind in ("Q8_0", "Q6_K", "Q4_K_M", "Q4_0", "Q3_K_M", "Q2_K"):
+        model = (
+            f"{{name: m, source: 'hf:HuggingFaceTB/SmolLM2-135M-Instruct', quantize: {kind}, quality: {{max_kl: 9}}}}"
+        )
+        (FOLDER / "recipe.yaml").write_text(f"{{name: bench, version: 1, start: [/bin/true], models: [{model}]}}")
+        shell("cd engine; sealift lock . 2> log; sealift build . --key k.key -o b.tar.gz --json > built.json 2> log")
+        figures = json.loads((FOLDER / "built.json").read_text())["models"]["m"]["quality"]
+        print(f"{kind:<10}" + "{kl_divergence:15.3f}{perplexity:12.1f}{base_perplexity:13.1f}".format(**figures))
+
+
 def rivals():
     """Each one's server and environment. The native one is the same source and compiler, with CMake's defaults."""
     cache, source = Cache(os.environ.get("SEALIFT_CACHE") and Path(os.environ["SEALIFT_CACHE"])), reader.read(FOLDER)
@@ -127,15 +139,14 @@ def speed(rounds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["memory", "speed"])
+    parser.add_argument("--only", choices=["memory", "quality", "speed"])
     parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
     FOLDER.mkdir(parents=True, exist_ok=True)
     shell("cd engine; rm -f k.*; sealift keygen k --dir . --no-passphrase")
-    if arguments.only != "speed":
-        memory()
-    if arguments.only != "memory":
-        speed(arguments.rounds)
+    for name, part in {"memory": memory, "quality": quality, "speed": lambda: speed(arguments.rounds)}.items():
+        if arguments.only in (None, name):
+            part()
 
 
 if __name__ == "__main__":

@@ -118,7 +118,7 @@ def _tools(content: bytes) -> dict[str, dict[str, str]]:
             else " ".join(text[node.start_mark.index : node.end_mark.index].split())
         )
 
-    text = _text(content)
+    text = content.decode("utf-8-sig", "backslashreplace")
     try:
         top = yaml.compose(text, yaml.SafeLoader)
         listed = [{written(key): written(value) for key, value in tool.value} for tool in (top.value if top else [])]

@@ -61,6 +61,7 @@ def components(summary: dict[str, Any]) -> Rows:
     return {
         f"{part['kind']} {part['name']}{' as ' + part['path'] if part['path'] else ''}": (
             f"{part['version']}, {part['licence'] or 'licence not stated'}"
+            + f", {(part['sha256'] or '')[:12]}" * bool(part["sha256"])
         )
         for part in summary["components"] or []
     }
