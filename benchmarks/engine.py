@@ -1,4 +1,4 @@
-"""The memory estimate against the engine's real peak, the gate's figures, and tokens a second against other builds of llama.cpp."""
+"""The memory estimate against the real peak, the gate's figures, and tokens a second against other builds."""
 
 import argparse
 import json

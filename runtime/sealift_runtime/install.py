@@ -10,8 +10,9 @@ from pathlib import Path
 from sealift_runtime import base, disk
 from sealift_runtime.bundle import Bundle
 from sealift_runtime.check import Installed, authenticate, check, read_envelope
-from sealift_runtime.errors import ChangedError, SealiftError, UntrustedError
+from sealift_runtime.errors import ChangedError, MalformedError, SealiftError, UntrustedError
 from sealift_runtime.fit.admit import admit, require_room
+from sealift_runtime.format.documents import Release
 from sealift_runtime.format.envelope import Envelope
 from sealift_runtime.media.source import Source
 from sealift_runtime.root import Root
@@ -35,7 +36,7 @@ def install(
     root.create()
     with root.changing():
         trust = bundle.authenticate(choose(root.pinned_trust(), offered).adding(detached))  # it may have moved on
-        _require_same_application(root, bundle, trust)
+        _require_same_application(root, bundle)
         floor = None
         if not root.current.resolve().name.startswith(name):  # the active release may always be mended
             floor = trust.raised(root.store.floor(), bundle.release.version)
@@ -93,12 +94,14 @@ def update_trust(root: Root, offered: Trust, detached: Sequence[Envelope], *, fo
     return new
 
 
-def _require_same_application(root: Root, bundle: Bundle, trust: Trust) -> None:
+def _require_same_application(root: Root, bundle: Bundle) -> None:
     if not root.current.exists():
         return
     try:
-        name = authenticate(root.active(), root.pinned_trust() or trust).release.name
-    except (ChangedError, UntrustedError):
+        with suppress(UntrustedError):  # a revoked release still says whose root this is
+            authenticate(root.active(), root.trust())
+        name = Release.decode(read_envelope(root.active()).payload).name
+    except (ChangedError, MalformedError):
         return  # installing is how a broken release is mended
     if name != bundle.release.name:
         raise UntrustedError(

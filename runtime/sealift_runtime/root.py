@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from sealift_runtime.errors import ChangedError, SealiftError
 from sealift_runtime.trust import Trust
 from sealift_runtime.trust_store import TrustStore
 
+_RELEASE = re.compile(r"[^.].*-[0-9a-f]{12}(\.[0-9]+)?")  # the version, the start of the id, and which copy
 _FLOCK = "hhqqi4x"  # struct flock on 64-bit Linux
 
 
@@ -54,7 +56,7 @@ class Root:
         return folder
 
     def kept(self) -> list[Path]:
-        return sorted(folder for folder in self.releases.iterdir() if folder != self.staging)
+        return sorted(folder for folder in self.releases.iterdir() if _RELEASE.fullmatch(folder.name))
 
     @contextmanager
     def changing(self) -> Iterator[None]:

@@ -22,7 +22,7 @@ MEDIA = {  # less what a file system takes, and on Blu-ray the spare area for de
 }
 
 _ROWS = 256
-_ROWS_A_VOLUME = 16  # at least, so that rounding to whole rows wastes little parity
+_ROWS_A_VOLUME = 8  # at least, so that rounding to whole rows wastes little parity
 
 
 class Parity(NamedTuple):
@@ -58,7 +58,9 @@ def choose(bundle: Bundle, limit: int, parity: Parity) -> Layout:
         layout = _geometry(bundle, count, parity)
         if 2 * volume.LABEL + (len(layout.shared) + layout.per_volume) * layout.record <= limit:
             seed = container.head(container.head_runs(bundle.head.items())) + repr(layout).encode()
-            return layout._replace(set_id=hashlib.sha256(seed).hexdigest())
+            layout = layout._replace(set_id=hashlib.sha256(seed).hexdigest())
+            if volume.read_label(layout.label(1)):  # it is within what hosts take
+                return layout
     raise UsageError(
         f"volumes of {size(limit)} are too small for {size(bundle.length)} and this parity",
         [f"a set has at most {volume.MAX_VOLUMES}, and each repeats {size(bundle.front_length)} of signed documents"],

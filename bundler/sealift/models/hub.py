@@ -65,10 +65,10 @@ def published(cache: Cache, pinned: HubPin, sha256: str | None) -> Published:
 
     def place(name: str) -> download.Place:
         # The hub's own client starts again after an interruption, so it only says where a file is.
-        from huggingface_hub import hf_hub_url
-        from huggingface_hub.utils._headers import build_hf_headers
+        from huggingface_hub import get_token, hf_hub_url
 
-        return download.Place(hf_hub_url(pinned.repo, name, revision=pinned.commit), headers=build_hf_headers())
+        headers = {"Authorization": f"Bearer {token}"} if (token := get_token()) else {}
+        return download.Place(hf_hub_url(pinned.repo, name, revision=pinned.commit), headers=headers)
 
     def fetch(name: str, file: HubFile) -> Path:
         return download.fetch(cache, lambda: place(name), Path(name).name, file.digest)

@@ -88,7 +88,7 @@ class Gate:
         def record_base(out: Path, work: Path) -> None:
             output = run(base, work, f"measuring the unquantized {self._name}", "--kl-divergence-base", out / "logits")
             if "Final estimate" not in output:  # it exits with 0 either way
-                remedy = f"The text needs {2 * texts.CHUNK} tokens or more, and the model must be one that writes text."
+                remedy = f"The text needs {2 * texts.CHUNK} tokens or more. An embedding model needs `quality: false`."
                 message = f"{self._name} cannot be measured on {self._text_file}"
                 raise UsageError(message, output.splitlines()[-4:], remedy=remedy)
 

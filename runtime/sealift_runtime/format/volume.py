@@ -91,7 +91,7 @@ def read_label(label: bytes) -> tuple[Layout, int] | None:
             and layout.block in (64 << shift for shift in range(10))
             and layout.parity_rows // 2 <= layout.data_rows <= min(MAX_STRIPE // layout.block, 8192)
             and container.TRAILER_LENGTH <= layout.length <= layout.data_rows * layout.stripes * layout.block
-            and layout.stripes <= 1 << 20
+            and layout.blocks <= 1 << 28
             and layout.front <= min(layout.data_rows * layout.stripes, 1 << 20)
         )
     except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError):

@@ -30,7 +30,9 @@ def numbered(numbers: Collection[int]) -> str:
 
 class Shelf:
     def __init__(self, places: list[Path], *, one_at_a_time: bool) -> None:
-        found = list(_volumes_in(places))
+        """A place is a folder, or a volume that stands for its set in its folder."""
+        self._folders = list(dict.fromkeys(place.parent if place.is_file() else place for place in places))
+        found = list(_volumes_in(self._folders))
         named = [layout for path, layout, _ in found if path in places]
         sets = set(named or (layout for _, layout, _ in found))
         where = ", ".join(map(str, places))
@@ -46,7 +48,6 @@ class Shelf:
         self.present: dict[int, list[int]] = {}  # each volume's open copies
         self.lost: set[int] = set()
         self.bad: set[int] = set()  # blocks
-        self._places = places
         self._shared = {block: index for index, block in enumerate(self.layout.shared)}
         self._open()
         if not one_at_a_time:
@@ -125,7 +126,7 @@ class Shelf:
         return [list(gone) for gone in sorted(losses) if len(gone) > layout.parity_rows]
 
     def _open(self) -> None:
-        for path, layout, number in _volumes_in(self._places):
+        for path, layout, number in _volumes_in(self._folders):
             if layout == self.layout and len(copies := self.present.setdefault(number, [])) < 3:
                 copies.append(os.open(path, os.O_RDONLY))
 
@@ -142,9 +143,9 @@ class Shelf:
         return None
 
 
-def _volumes_in(places: list[Path]) -> Iterator[tuple[Path, Layout, int]]:
-    """By their labels, since media change names. A named volume brings its neighbours."""
-    for folder in dict.fromkeys(place.parent if place.is_file() else place for place in places):
+def _volumes_in(folders: list[Path]) -> Iterator[tuple[Path, Layout, int]]:
+    """By their labels, since media change names."""
+    for folder in folders:
         with suppress(FileNotFoundError):  # between two discs
             for path in sorted(folder.iterdir()):
                 if found := label_of(path):
