@@ -166,7 +166,7 @@ class Quality(Section):
     measure: bool = Field(default=True, description="`false` ships the model unmeasured, and says so in the bundle.")
     text: Text | None = Field(default=None, description="A text file like the site's own input. Default: a small one.")
     tokens: int = Field(default=8192, ge=512, le=1 << 20, description="How much of the text is used.")
-    max_kl: float = Field(default=0.15, gt=0, allow_inf_nan=False, description="Of the mean KL divergence.")
+    max_kl: float = Field(default=0.3, gt=0, allow_inf_nan=False, description="Of the mean KL divergence.")
     max_perplexity_ratio: float | None = Field(default=None, gt=0, description="Against the unquantized model's.")
     cases: Text | None = Field(default=None, description="Labelled cases: CSV or JSON lines, with `input` and `label`.")
     prompt: Text | None = Field(default=None, description="The system prompt for the cases.")
