@@ -102,13 +102,13 @@ def rivals():
     """Each one's server and environment. The native one is the same source and compiler, with CMake's defaults."""
     cache, source = Cache(os.environ.get("SEALIFT_CACHE") and Path(os.environ["SEALIFT_CACHE"])), reader.read(FOLDER)
     pins = Lock(source, targets.of_recipe(source)[0], cache).current().pins
-    env = toolchain.environment(cache, pins.environments["compiler"])
+    libraries = {"LD_LIBRARY_PATH": str(toolchain.prefix(cache, pins.environments["compiler"]) / "lib")}  # OpenMP
+    env = toolchain.environment(cache, pins.environments["compiler"]) | libraries
     tree = Engine(cache, pins.llama_cpp, pins.environments["compiler"], {}).source()
     options = ["-DCMAKE_BUILD_TYPE=Release", "-DLLAMA_OPENSSL=OFF", "-DLLAMA_USE_PREBUILT_UI=OFF", "-DGGML_NATIVE=ON"]
     tools.run(["cmake", "-S", tree, "-B", FOLDER / "native", *options], "configuring a native build", env=env)
     tools.run(["ninja", "-C", FOLDER / "native", "-j", str(os.cpu_count()), "llama-server"], "compiling it", env=env)
     packaged = conda.solve_once(cache, conda.for_staging("llama.cpp=*=cpu*"))
-    libraries = {"LD_LIBRARY_PATH": str(toolchain.prefix(cache, pins.environments["compiler"]) / "lib")}
     return {
         "sealift": (FOLDER / "root/current/engine/llama-server", {}),
         "native build": (FOLDER / "native/bin/llama-server", libraries),
