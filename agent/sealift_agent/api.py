@@ -4,6 +4,7 @@ import json
 import logging
 import time
 import uuid
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -29,7 +30,7 @@ class Invocation(BaseModel):
     session_id: str | None = None
 
 
-def create(config: Config, users: Users, engine: Engine | None, lifespan: Lifespan[FastAPI]) -> FastAPI:
+def create(current: Callable[[], Config], users: Users, engine: Engine | None, lifespan: Lifespan[FastAPI]) -> FastAPI:
     app = FastAPI(openapi_url=None, lifespan=lifespan)  # its documentation pages would load scripts from outside
 
     def caller(request: Request) -> User:
@@ -53,7 +54,7 @@ def create(config: Config, users: Users, engine: Engine | None, lifespan: Lifesp
 
     @app.post("/invoke")
     async def invoke(request: Request, user: Annotated[User, Depends(caller)]) -> dict[str, Any]:
-        started, task_id = time.monotonic(), uuid.uuid4().hex
+        started, task_id, config = time.monotonic(), uuid.uuid4().hex, current()
         asked = (await _read_invocation(request, config.max_input_size_bytes)).input
         if engine is None:
             raise RequestError(503, "no_model", "the config names no model_path")

@@ -18,7 +18,7 @@ def serve(arguments: argparse.Namespace) -> None:
         from sealift_agent import server
     except ModuleNotFoundError as error:
         raise AgentError(f"{error.name} is not installed; install sealift with its `agent` extra") from error
-    server.serve(settings)
+    server.serve(settings, arguments.config)
 
 
 def add_user(arguments: argparse.Namespace) -> None:

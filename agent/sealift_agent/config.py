@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from sealift_agent.errors import UsageError
 
 MAX_BYTES = 1 << 20
+LIVE = ("model_timeout", "model_max_tokens", "system_prompt", "max_input_size_bytes", "log_level")  # read on SIGHUP
 _RELEASE_MARK = ".sealift/release.dsse.json"
 
 
@@ -44,7 +45,7 @@ class Config(BaseModel):
             return None
         path = (folder / path).resolve()
         is_written = info.field_name in ("state_dir", "state_db_path", "log_path")
-        if is_written and _is_installed(folder) and path.is_relative_to(folder):
+        if is_written and _root_of(folder) and path.is_relative_to(folder):
             raise ValueError(f"{path} is inside the release, which must not change; leave the key out")
         return path
 
@@ -58,10 +59,11 @@ class Config(BaseModel):
 
 
 def load(path: Path) -> Config:
-    values, lines = _read(path)
     folder = path.resolve().parent
-    # Installed as ROOT/releases/NAME, the state is ROOT/state, where it outlives the release.
-    home = folder.parent.parent if _is_installed(folder) else folder
+    home = _root_of(folder) or folder
+    site_copy = home / "config" / folder.name / path.resolve().name  # with what `sealift-runtime config` has set
+    path = site_copy if home != folder and site_copy.exists() else path
+    values, lines = _read(path)
     try:
         return Config.model_validate({"state_dir": home / "state"} | values, context={"folder": folder})
     except ValidationError as invalid:
@@ -76,8 +78,11 @@ def load(path: Path) -> Config:
         raise UsageError(f"{path} is not a valid config{''.join(problems)}") from invalid
 
 
-def _is_installed(folder: Path) -> bool:
-    return folder.parent.name == "releases" and (folder / _RELEASE_MARK).exists()
+def _root_of(folder: Path) -> Path | None:
+    """Where a release's state outlives it: above ROOT/releases/NAME, or beside one that tar unpacked."""
+    if not (folder / _RELEASE_MARK).exists():
+        return None
+    return folder.parent.parent if folder.parent.name == "releases" else folder.with_name(f"{folder.name}.root")
 
 
 def _read(path: Path) -> tuple[dict[str, str], dict[str, int]]:

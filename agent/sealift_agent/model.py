@@ -16,7 +16,7 @@ async def answer(client: httpx.AsyncClient, config: Config, question: str) -> st
     messages.append({"role": "user", "content": question})
     request = {"messages": messages, "max_tokens": config.model_max_tokens, "temperature": 0}
     try:
-        response = await client.post("/v1/chat/completions", json=request)
+        response = await client.post("/v1/chat/completions", json=request, timeout=config.model_timeout)
     except httpx.TimeoutException as error:
         message = f"the model gave no answer in {config.model_timeout:g} s"
         raise RequestError(504, "model_timeout", message, retryable=True) from error

@@ -9,6 +9,7 @@ from sealift.audit import judge
 from sealift.cache import Cache, file_sha256
 from sealift.fit import verdicts
 from sealift.keys import Signer
+from sealift.operating import operation, settings
 from sealift.pack import output, writer
 from sealift.pack.payload import Payload
 from sealift.python import layout
@@ -50,6 +51,7 @@ def build(job: Job) -> Built:
     payload = Payload(never=[job.cache.root, *job.outputs])
     config = own_files.add(source, payload)
 
+    settings.of(source)  # the recipe's own mistakes come before any long step
     components: list[Component] = []
     held_back: list[str] = []
     passwords: list[bytes] = []
@@ -59,7 +61,7 @@ def build(job: Job) -> Built:
     if recipe.has_lock:
         from sealift.vendor import Vendor
 
-        payload.sorted_members()  # the recipe's own mistakes come before any long step
+        payload.sorted_members()
         vendor = Vendor(source, target, job.cache, payload)
         to_run = vendor.add_all(job.signer)
         components, held_back, passwords = vendor.components, vendor.held_back, vendor.passwords
@@ -69,6 +71,9 @@ def build(job: Job) -> Built:
     if recipe.has_python:
         hook = f"{layout.PREFIX}/{layout.site_packages(target.python)}/sealift-release.pth"
         payload.add_bytes(hook, start_command.import_paths(start, payload), "sealift")
+
+    operation.add_files(payload)
+    running = operation.of(source, payload)
 
     to_load, libraries = _audit(job, payload, start, never_loaded)
     needs = to_run._replace(**{name: need for name, need in to_load._asdict().items() if need})
@@ -94,7 +99,7 @@ def build(job: Job) -> Built:
         }
         return documents.Release(
             recipe.name, recipe.version, start, env, recipe.state_version, needs, config, contents,
-            table_length, table_sha256,
+            table_length, table_sha256, running,
         )  # fmt: skip
 
     fast = recipe.compression == "fast"

@@ -9,13 +9,16 @@ from pathlib import Path
 from sealift import conda, tools
 from sealift.audit.judge import audit
 from sealift.cache import Cache, file_sha256
+from sealift.keys import Signer
+from sealift.pack import output, writer
 from sealift.pack.payload import Payload
 from sealift.python import interpreter, layout, own, uv
 from sealift.recipe.targets import DEFAULT, Target
-from sealift_runtime import disk
+from sealift_runtime import __version__, disk
 from sealift_runtime.errors import UsageError
+from sealift_runtime.format.documents import Needs, Release
+from sealift_runtime.root import PROGRAM as PROGRAM
 
-PROGRAM = "sealift-runtime"
 CHECKSUMS = "SHA256SUMS"
 _INTERNAL = "_internal"
 _PACKAGE = "sealift_runtime"
@@ -58,6 +61,19 @@ def export(built: Path, destination: Path) -> None:
     disk.remove_tree(destination / _INTERNAL)
     (destination / PROGRAM).unlink(missing_ok=True)
     shutil.copytree(built, destination, dirs_exist_ok=True)  # links become files, since FAT media have none
+
+
+def pack(built: Path, arch: str, signer: Signer, destination: Path) -> str:
+    """As a signed bundle, for hosts that have a runtime already. Returns its release id."""
+
+    def release(table_length: int, table_sha256: str) -> Release:
+        needs = Needs(arch, DEFAULT.glibc, executes=True)
+        return Release(PROGRAM, __version__, [f"./{PROGRAM}"], {}, 0, needs, None, {}, table_length, table_sha256)
+
+    payload = Payload()
+    payload.add_tree(".", built, "the runtime", public=True)
+    with output.unnamed_until_done(destination) as fd:
+        return writer.write(fd, payload, writer.Order(release, signer)).release_id
 
 
 def _freeze(cache: Cache, target: Target, libraries: list[str], out: Path, work: Path) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sealift_runtime.errors import UsageError
 
-_RUN = '#!/bin/sh\necho "Started from $PWD, keeping state in $SEALIFT_STATE_DIR, with this config:"\ncat config.yaml\n'
+_RUN = '#!/bin/sh\necho "Started in $PWD, with state in $SEALIFT_STATE_DIR and this config:"\ncat "$SEALIFT_CONFIG"\n'
 
 
 def write(folder: Path) -> Path:

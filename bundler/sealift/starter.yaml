@@ -25,6 +25,11 @@ start: [bin/run.sh]                # runs from the top of the release
 # engine: llama.cpp
 # agent: true
 
+# How the runtime tells that it is well, and the keys of the config that an operator may change.
+# health: http://127.0.0.1:8000/health
+# settings:
+#   model_timeout: {type: number, min: 1, max: 3600}
+
 # Asked of the started application, with no network, before the bundle is written.
 # smoke:
 #   - {url: "http://127.0.0.1:8000/health", expect: ok}

@@ -20,6 +20,7 @@ _NEVER = stat.S_ISUID | stat.S_ISGID | stat.S_IWGRP | stat.S_IWOTH
 _READ = 256 << 10  # small enough to stay in the processor's cache between the read and the hash
 _BATCH = 400
 _DOCUMENTS = [Entry(table.METADATA, "dir"), Entry(table.RELEASE_PATH, "file"), Entry(table.TABLE_PATH, "file")]
+_UNPACKED_BY_TAR = {path.encode() for path in (table.PACKING_PATH, table.SEGMENTS_PATH, table.TRUST_PATH)}
 
 
 class Installed(NamedTuple):
@@ -63,7 +64,10 @@ def check(installed: Installed) -> list[Entry]:
     if release.config and any(entry.path == release.config.path for entry in files):
         problems |= config_problem(folder, release.config)
     if problems:
-        raise _changed(folder, [problems[path] for path in sorted(problems)])
+        error = _changed(folder, [problems[path] for path in sorted(problems)])
+        if release.config and release.config.path in problems:
+            error.remedy += " Settings are changed with `sealift-runtime config set KEY=VALUE`."
+        raise error
     return entries
 
 
@@ -113,6 +117,8 @@ def _compare_names(top: bytes, entries: list[Entry]) -> tuple[dict[str, str], li
                     folders.append(path + b"/")
                 else:
                     found = "file" if item.is_file(follow_symlinks=False) else "link" if item.is_symlink() else "device"
+                if entry is None and found == "file" and path in _UNPACKED_BY_TAR:
+                    continue
                 if entry is None:
                     name = path.decode(errors="backslashreplace")
                     problems[name] = f"extra: {name}"

@@ -62,6 +62,25 @@ def write_file(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def point(link: Path, target: Path) -> None:
+    """Replace a link, all or nothing."""
+    partial = link.with_name(f".{link.name}.partial")
+    partial.unlink(missing_ok=True)
+    partial.symlink_to(target)
+    rename(partial, link)
+
+
+def read_foreign(path: Path, most: int, *, tail_after: int | None = None) -> bytes:
+    """From a file that another user may have written: no link is followed, and what cannot be read is empty."""
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            if tail_after is not None:
+                file.seek(max(tail_after, os.fstat(file.fileno()).st_size - most))
+            return file.read(most) or b""
+    except OSError:
+        return b""
+
+
 def remove_tree(folder: Path) -> None:
     """Remove a folder, if it is there, even where its subfolders are read-only."""
     if folder.exists():

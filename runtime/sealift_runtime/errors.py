@@ -49,7 +49,7 @@ class ChangedError(SealiftError):
     """An installed release no longer matches its signature."""
 
     exit_code = 3
-    remedy = "Undo the changes, or install the same bundle again to get a clean copy."
+    remedy = "Undo the changes, or get a clean copy with `sealift-runtime repair BUNDLE`."
 
 
 class UnfitError(SealiftError):

@@ -16,6 +16,7 @@ class Floor(NamedTuple):
 
     version: str
     resets: int
+    release_id: str
 
 
 class Trust(NamedTuple):
@@ -115,20 +116,27 @@ class Trust(NamedTuple):
                 remedy="Ask for a newer trust root. If the date is wrong, add --despite clock.",
             )
 
-    def raised(self, floor: Floor | None, version: str) -> Floor:
-        """The floor once `version` is active. Raises if it lies below."""
+    def raised(self, floor: Floor | None, version: str, release_id: str) -> Floor:
+        """The floor once `version` is active. Raises if it lies below, or is the same with other content."""
         from packaging.version import InvalidVersion, Version
 
         try:
             new = Version(version)
-            if floor and floor.resets >= self.root.floor_resets and new < Version(floor.version):
+            floor = floor if floor and floor.resets >= self.root.floor_resets else None
+            if floor and new == Version(floor.version) and release_id != floor.release_id:
+                raise UntrustedError(
+                    f"version {version} has been active here with other content",
+                    [f"it was {floor.release_id}", f"this is {release_id}"],
+                    remedy="Build it again with a higher `version`.",
+                )
+            if floor and new < Version(floor.version):
                 raise UntrustedError(
                     f"version {version} is below {floor.version}, which has been active here",
                     remedy="`sealift-runtime rollback` goes back to a kept release. A trust root can reset this floor.",
                 )
         except InvalidVersion as error:
             raise MalformedError(f"versions cannot be put in order: {error}") from error
-        return Floor(version, self.root.floor_resets)
+        return Floor(version, self.root.floor_resets, release_id)
 
     # Signatures
 

@@ -65,6 +65,13 @@ class TrustStore:
             stale.unlink(missing_ok=True)
         disk.fsync(self.folder)
 
+    def stage(self, trust: Trust) -> None:
+        """The roots that came with a staged release wait with it."""
+        disk.write_file(self.folder / "staged", trust.encode())
+
+    def staged(self) -> tuple[Envelope, ...]:
+        return read_trust(self.folder / "staged").chain if (self.folder / "staged").exists() else ()
+
     def keep(self, signatures: Iterable[Detached]) -> None:
         """Signatures that came apart from a release, or after it. They are checked at each use like any other."""
         kept = self._detached()
@@ -75,7 +82,7 @@ class TrustStore:
     def floor(self) -> Floor | None:
         try:
             stored = json.loads(self._floor.read_bytes())
-            return Floor(str(stored["version"]), int(stored["resets"]))
+            return Floor(str(stored["version"]), int(stored["resets"]), str(stored["release_id"]))
         except FileNotFoundError:
             return None
         except (ValueError, LookupError, TypeError) as error:

@@ -51,7 +51,8 @@ def quantized(groups: list[Group], quantization: str) -> int:
     last = "output" if any(group.role == "output" for group in groups) else "embedding"  # it may serve as both
     raised = dict(_RAISED.get(quantization, {}))
     if mostly not in ("F32", "F16", "BF16", "Q8_0"):
-        raised[last] = "Q5_K" if re.fullmatch(r"IQ[12].*|IQ3_XXS", quantization) else "Q6_K", 1
+        is_whole = all(group.row % 256 == 0 for group in groups if group.role == last)
+        raised[last] = "Q5_K" if is_whole and re.fullmatch(r"IQ[12].*|IQ3_XXS", quantization) else "Q6_K", 1
     total = 0.0
     for group in groups:
         better, share = ("F32", 1) if group.role == "vector" else raised.get(group.role, (mostly, 0))

@@ -12,6 +12,11 @@ _FOR_EVERY_ENGINE = {"name", "context", "sequences"}
 
 def problems(recipe: Recipe, locate: Callable[[str], Path]) -> Iterator[Problem]:
     yield from _start(recipe)
+    if recipe.health.url and recipe.health.run:
+        yield ("health",), "expected either `url` or `run`"
+    for key, setting in recipe.settings.items():
+        if setting.type in ("text", "boolean") and (setting.min or setting.max):
+            yield ("settings", key), "only a number has a `min` or a `max`"
     if recipe.engine:
         yield from _engine(recipe, recipe.engine)
     sources: list[tuple[Location, str]] = [(("files", n, "source"), f.source) for n, f in enumerate(recipe.files)]

@@ -156,7 +156,7 @@ def _explain(error: ErrorDetails) -> Problem:
 def _keys_at(at: Location) -> list[str]:
     section: type[BaseModel] = Recipe
     for part in at:
-        if isinstance(part, str):
+        if isinstance(part, str) and (section is Recipe or part in section.model_fields):  # or it is a key of a map
             section = next(_sections_in(section.model_fields[part].annotation))
     return [field.alias or name for name, field in section.model_fields.items()]
 

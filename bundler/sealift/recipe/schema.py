@@ -8,7 +8,7 @@ from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from sealift import units
-from sealift_runtime.format import documents
+from sealift_runtime.format import documents, operation
 
 Quantization = Literal[
     "auto", "F32", "F16", "BF16", "Q8_0", "Q6_K", "Q5_K", "Q5_K_M", "Q5_K_S", "Q5_1", "Q5_0",
@@ -241,6 +241,29 @@ class Rehearsal(Section):
     )
 
 
+class HealthSpec(Section):
+    url: Url | None = Field(default=None, description="Well while this answers 2xx. ${KEY} is a setting's value.")
+    run: list[Text] = Field(default=[], description="Or while this command succeeds.")
+    heartbeat: bool = Field(default=False, description="And while it touches $SEALIFT_RUN_DIR/heartbeat.")
+    timeout: int = Field(default=300, gt=0, le=86400, description="Seconds to become well after a start.")
+    stale: int = Field(default=60, gt=0, le=86400, description="Seconds of being unwell before it is restarted.")
+
+
+Bound = Annotated[str, _matching(operation.NUMBER, "a number"), Field(json_schema_extra={"type": ["number", "string"]})]
+_TYPE_WORDS = {"int": "integer", "float": "number", "bool": "boolean", "str": "text", "string": "text"}
+
+
+class SettingSpec(Section):
+    type: Annotated[
+        Literal["integer", "number", "boolean", "text"], BeforeValidator(lambda word: _TYPE_WORDS.get(str(word), word))
+    ]
+    min: Bound | None = None
+    max: Bound | None = None
+    choices: list[Text] = []
+    restart: bool = Field(default=True, description="`false` sends the application SIGHUP instead.")
+    description: Text = ""
+
+
 class Vulnerabilities(Section):
     source: Text = Field(description="An OSV database (a zip, a folder or a JSON file), or a PyPI JSON API's URL.")
     ignore: Texts = Field(default=[], description="Advisory ids that have been reviewed and accepted.")
@@ -283,6 +306,13 @@ class Recipe(Section):
         Annotated[EngineSpec, BeforeValidator(_shorthand("name"), json_schema_input_type=EngineSpec | str)] | None
     ) = None
     matrix: Text | None = Field(default=None, description="The site's own cards and rules, as TOML.")
+    health: Annotated[HealthSpec, BeforeValidator(_shorthand("url"), json_schema_input_type=HealthSpec | str)] = Field(
+        default_factory=HealthSpec, description="How to tell that it is well. The agent and vLLM have a default."
+    )
+    settings: dict[Annotated[str, _matching(operation.KEY, "a key of the config")], SettingSpec] = Field(
+        default={}, description="The keys of `config` that a site may change."
+    )
+    memory_limit: Size | None = Field(default=None, description="For its service. Default: 90% of the host's.")
     smoke: list[Smoke] = []
     rehearsal: Rehearsal = Field(default_factory=Rehearsal)
     policy: Policy = Field(default_factory=Policy)

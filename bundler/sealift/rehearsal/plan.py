@@ -41,8 +41,7 @@ def script(source: RecipeFile, payload: Payload) -> Script:
         step.model_copy(update={"run": start_command.resolve(source, payload, step.run, "smoke")}) if step.run else step
         for step in (*agent.steps, *recipe.smoke)
     ]
-    ready = settings.ready or agent.ready
-    return Script(ready=ready, steps=steps, timeout=settings.timeout, allow=settings.allow + agent.allow)
+    return Script(ready=settings.ready, steps=steps, timeout=settings.timeout, allow=settings.allow + agent.allow)
 
 
 def _agent_script(source: RecipeFile) -> Script:
@@ -57,4 +56,4 @@ def _agent_script(source: RecipeFile) -> Script:
     if source.recipe.engine and source.recipe.models:
         token, question = {"Authorization": "Bearer ${TOKEN}"}, {"input": "Say hello."}
         steps.append(Smoke(url=f"{address}/invoke", headers=token, json=question, expect='"status":"success"'))
-    return Script(ready=f"{address}/health", steps=steps, allow=[host])
+    return Script(steps=steps, allow=[host])

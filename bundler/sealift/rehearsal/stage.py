@@ -22,6 +22,7 @@ from sealift.rehearsal.network import Watch
 from sealift.rehearsal.plan import KEY, Outcome, Plan
 from sealift_runtime.check import authenticate
 from sealift_runtime.root import Root
+from sealift_runtime.service.health import Probe
 from sealift_runtime.start import SYSTEM_PATH, environment
 
 _RUNTIME = "/opt/runtime/sealift-runtime"
@@ -108,7 +109,9 @@ class _Stage:
             self._application = self._spawn([_RUNTIME, "start", "--root", _ROOT, *_NO_GPU], log)
         try:
             root = Root(self._top / _ROOT.lstrip("/"))
-            self._wait("it did not start", lambda: self._application.poll() == 0 or root.running_pid() is not None)
+            self._wait("it did not start", lambda: self._application.poll() == 0 or root.runner() is not None)
+            if Probe(root, authenticate(root.active(), root.trust())).can_ask:
+                self._wait("its health check did not pass", self._is_well)
             if ready := self._script.ready:
                 self._wait(f"{ready} did not answer 200", lambda: self._status_of(ready) == 200)
             for step in self._script.steps:
@@ -136,6 +139,10 @@ class _Stage:
             if time.monotonic() > deadline:
                 raise _FailureError(f"{failure} within {self._script.timeout} s")
             time.sleep(0.05)
+
+    def _is_well(self) -> bool:
+        time.sleep(0.2)
+        return self._spawn([_RUNTIME, "health", "--root", _ROOT], subprocess.DEVNULL).wait() == 0
 
     def _status_of(self, url: str) -> int | None:
         try:

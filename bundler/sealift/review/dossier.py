@@ -24,7 +24,7 @@ _PARTS = {
     r"env/lib/[^/]+/site-packages/.*": "Python packages",
     r"env/.*": "interpreter and programs",
     r"engine/.*": "engine",
-    r"\.sealift/.*": "SBOM",
+    r"\.sealift/.*": "SBOM and runbook",
     r".*": "application",
 }
 
@@ -83,6 +83,10 @@ def _summarize(bundle: Bundle, texts: dict[str, bytes]) -> dict[str, Any]:
         "delta": bundle.packing.delta and bundle.packing.delta._asdict(),
         "start": release.start,
         "env": release.env,
+        "health": release.operation.health._asdict(),
+        "settings": {
+            key: each.expected + ", restarts" * each.restart for key, each in release.operation.settings.items()
+        },
         "state_version": release.state_version,
         "host": release.host.to_json(),
         "config": release.config and release.config._asdict() | {"text": _text(texts[release.config.path])},

@@ -4,6 +4,7 @@ import hashlib
 from typing import Any, NamedTuple
 
 from sealift_runtime.format.fields import SHA256, Fields, encode
+from sealift_runtime.format.operation import PLAIN, Operation
 from sealift_runtime.format.segments import MAX_SEGMENTS
 from sealift_runtime.format.table import MAX_TABLE
 
@@ -102,10 +103,11 @@ class Release(NamedTuple):
     contents: dict[str, Any]  # for people; the runtime acts on none of it
     table_length: int = 0
     table_sha256: str = ""
+    operation: Operation = PLAIN
 
     def encode(self) -> bytes:
         nested = {"host": self.host.to_json(), "config": self.config and self.config._asdict()}
-        return encode(self._asdict() | nested)
+        return encode(self._asdict() | nested | {"operation": self.operation.to_json()})
 
     @classmethod
     def decode(cls, payload: bytes) -> "Release":
@@ -126,6 +128,7 @@ class Release(NamedTuple):
             contents=fields.child("contents").values,
             table_length=fields.number("table_length", MAX_TABLE),
             table_sha256=fields.text("table_sha256", SHA256),
+            operation=Operation.decode(fields.child("operation")) if fields.has("operation") else PLAIN,
         )
 
 

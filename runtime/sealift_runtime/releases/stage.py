@@ -6,11 +6,11 @@ import shutil
 from pathlib import Path
 
 from sealift_runtime import check, disk
-from sealift_runtime.base import Base
 from sealift_runtime.bundle import Bundle
 from sealift_runtime.errors import MalformedError, UnfitError
 from sealift_runtime.format import table, tar
 from sealift_runtime.format.tar import Span
+from sealift_runtime.releases.base import Base
 from sealift_runtime.workers import run_jobs
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL

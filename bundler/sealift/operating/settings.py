@@ -1,0 +1,103 @@
+"""Find where each of a site's settings stands in the config, so that the runtime needs no parser to change it."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sealift.recipe import agent_config
+from sealift.recipe.reader import RecipeFile, nearest
+from sealift.recipe.schema import Problem, SettingSpec
+from sealift_runtime.format.operation import PLAIN, Setting
+
+_EXAMPLES = {"integer": "1", "number": "1", "boolean": "true", "text": "x"}
+
+
+def of(source: RecipeFile) -> dict[str, Setting]:
+    if not source.recipe.settings:
+        return {}
+    path = source.locate(source.recipe.config or "")
+    try:
+        if path.suffix.lower() not in (".yaml", ".yml", ".json"):
+            raise ValueError("its name does not end in .yaml, .yml or .json")
+        text = path.read_bytes().decode()
+        top, agent = yaml.compose(text, yaml.SafeLoader), agent_config.read(source)
+    except (ValueError, yaml.YAMLError, RecursionError) as error:
+        raise source.error([(("settings",), f"they need a `config` of YAML or JSON in UTF-8: {error}")]) from error
+    found: dict[str, Setting] = {}
+    problems: list[Problem] = []
+    for key, spec in source.recipe.settings.items():
+        try:
+            found[key] = _locate(text, top, key, spec, can_append=path.suffix.lower() != ".json")
+            if agent and found[key].signed is None and getattr(agent, key, None) is not None:
+                found[key] = found[key]._replace(signed=str(getattr(agent, key)).removesuffix(".0"))
+            _prove(text, key, found[key])
+            problems += [(("settings", key), each) for each in _for_the_agent(text, key, found[key])] if agent else []
+        except (ValueError, yaml.YAMLError) as error:
+            problems.append((("settings", key), str(error)))
+    if problems:
+        raise source.error(problems)
+    return found
+
+
+def _locate(text: str, top: yaml.Node | None, key: str, spec: SettingSpec, *, can_append: bool) -> Setting:
+    node: yaml.Node | None = top
+    for part in key.split("."):
+        members = {name.value: value for name, value in node.value} if isinstance(node, yaml.MappingNode) else {}
+        node = members.get(part)
+    rest = spec.min, spec.max, tuple(spec.choices), spec.restart, spec.description
+    if node is None and can_append and "." not in key:
+        return Setting(spec.type, None, len(text.encode()), len(text.encode()), f"\n{key}: ", *rest)
+    if not isinstance(node, yaml.ScalarNode):
+        raise ValueError("the config has no single value under this key")
+    span = text[node.start_mark.index : node.end_mark.index].rstrip()  # a block of text takes its line's end with it
+    start = len(text[: node.start_mark.index].encode())
+    signed = None if node.tag.endswith(":null") else node.value
+    return Setting(spec.type, signed, start, start + len(span.encode()), " " * (not span), *rest)
+
+
+def _samples(setting: Setting) -> list[str]:
+    given = [*setting.choices, *filter(None, (setting.min, setting.max))]
+    return given or [setting.signed or _EXAMPLES[setting.type]]
+
+
+def _spliced(text: str, key: str, setting: Setting, value: str) -> bytes:
+    return PLAIN._replace(settings={key: setting}).apply(text.encode(), {key: value})
+
+
+def _prove(text: str, key: str, setting: Setting) -> None:
+    """That the bounds hold together, and that a value put in its place changes that key and no other."""
+    for value in (*_samples(setting), *filter(None, [setting.signed])):
+        if not setting.allows(value):
+            raise ValueError(f"expected {setting.expected}, but the recipe or the config has {value!r}")
+    expected: Any = yaml.load(text, yaml.BaseLoader) or {}
+    *parents, last = key.split(".")
+    inner = expected
+    for part in parents:
+        inner = inner[part]
+    inner[last] = probe = "another" if setting.type == "text" else "0"
+    if yaml.load(_spliced(text, key, setting, probe), yaml.BaseLoader) != expected:
+        raise ValueError("changing this key would change others; write it out plainly in the config")
+
+
+def _for_the_agent(text: str, key: str, setting: Setting) -> Iterator[str]:
+    from sealift_agent import config
+    from sealift_agent.errors import AgentError
+
+    if key not in config.Config.model_fields:
+        yield f"the agent has no such key; {nearest(key, config.Config.model_fields)}"
+        return
+    if key == "host" or "Path" in str(config.Config.model_fields[key].annotation):
+        yield "the agent's address and files are part of what is signed"
+        return
+    if not setting.restart and key not in config.LIVE:
+        yield f"the agent takes only these without a restart: {', '.join(config.LIVE)}"
+    with tempfile.TemporaryDirectory() as folder:
+        for value in _samples(setting):
+            (path := Path(folder, "config.yaml")).write_bytes(_spliced(text, key, setting, value))
+            try:
+                config.load(path)
+            except AgentError as error:
+                yield f"the agent would refuse {value}: {str(error).rpartition(': ')[2]}"

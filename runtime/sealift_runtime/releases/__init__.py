@@ -1,0 +1,1 @@
+"""Changing what a root holds: installing, switching, going back and clearing up."""

@@ -1,0 +1,193 @@
+"""Bring a release into a root, and choose which one is active."""
+
+import itertools
+import os
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from sealift_runtime import history, state
+from sealift_runtime.bundle import Bundle
+from sealift_runtime.check import Installed, authenticate, check, read_envelope
+from sealift_runtime.errors import ChangedError, SealiftError, UntrustedError
+from sealift_runtime.fit.admit import admit, require_room
+from sealift_runtime.format.documents import Release
+from sealift_runtime.format.envelope import Envelope
+from sealift_runtime.media.source import Source
+from sealift_runtime.releases import base, switch
+from sealift_runtime.releases.stage import stage
+from sealift_runtime.root import Root
+from sealift_runtime.trust import Floor, Trust, choose, require_not_stranded
+
+
+class Offer(NamedTuple):
+    """A bundle, and what the operator gave with it."""
+
+    source: Source
+    trust: Trust | None
+    detached: Sequence[Envelope]
+
+    def trust_in(self, root: Root) -> Trust:
+        return choose(root.pinned_trust(), self.trust).adding(self.detached)
+
+
+def today() -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime())
+
+
+def folder_name(release: Release, release_id: str) -> str:
+    return f"{release.version}-{release_id[:12]}"
+
+
+def version_of(folder: Path) -> Version:
+    return Version(folder.name.rpartition("-")[0])
+
+
+def install(offer: Offer, root: Root, despite: Collection[str], *, activate: bool) -> Installed:
+    bundle = Bundle(offer.source, offer.trust_in(root))
+    admit(bundle.release.host, root, despite)
+    if bundle.packing.delta and not root.releases.is_dir():
+        base.find(root, bundle)  # which says what is missing
+    root.create()
+    with switch.changing(root):
+        trust = bundle.authenticate(offer.trust_in(root))  # it may have moved on while we waited
+        _require_same_application(root, bundle.release)
+        floor = _floor_for(root, trust, bundle.release, bundle.release_id, despite)
+        unplaced = Installed(root.staging, bundle.release_id, bundle.release, bundle.signers)
+        if root.current.exists():
+            switch.carried_settings(root, unplaced)
+        if activate:
+            switch.require_ready(root, unplaced)
+        installed = unpack(bundle, root, root, trust)
+        if activate:
+            switch.switch(root, installed, trust, "install" if floor else "repair", despite, floor)
+        else:
+            root.store.stage(trust) if root.pinned_trust() else root.store.pin(trust)
+            root.link(installed.folder, root.staged)
+            history.record(root, "stage", release=installed.folder.name)
+    return installed
+
+
+def activate(root: Root, despite: Collection[str]) -> Installed:
+    """The release that was staged."""
+    root.trust()
+    with switch.changing(root):
+        if not root.staged.exists():
+            raise SealiftError("no release is staged", remedy="Run `sealift-runtime install BUNDLE --no-activate`.")
+        trust = root.trust().follow(root.store.staged())
+        installed = _proven(root, root.staged.resolve(), trust, despite)
+        floor = _floor_for(root, trust, installed.release, installed.release_id, despite)
+        switch.switch(root, installed, trust, "activate", despite, floor)
+    return installed
+
+
+def repair(offer: Offer, root: Root, despite: Collection[str]) -> Installed:
+    """A clean copy of a kept release. It becomes active only in place of a damaged copy of itself."""
+    bundle = Bundle(offer.source, offer.trust_in(root))
+    name = folder_name(bundle.release, bundle.release_id)
+    with switch.changing(root):
+        trust = bundle.authenticate(offer.trust_in(root))
+        is_active = root.current.resolve().name.startswith(name)
+        if not (is_active or any(folder.name.startswith(name) for folder in root.kept())):
+            raise UntrustedError(f"{name} is not a release of {root.path}", remedy="A repair takes the same bundle.")
+        installed = unpack(bundle, root, root, trust)
+        if is_active:
+            switch.switch(root, installed, trust, "repair", despite)
+        else:
+            history.record(root, "mend", release=installed.folder.name)
+    return installed
+
+
+def rollback_choice(root: Root, to: str | None = None) -> Path | None:
+    """The one named, or the highest version below the active. Of several copies, the newest."""
+    active, kept = root.active(), [folder for folder in root.kept() if folder != root.staged.resolve()]
+    if to:
+        choices = [folder for folder in kept if to in (folder.name, folder.name.rpartition("-")[0])]
+    else:
+        choices = [folder for folder in kept if version_of(folder) < version_of(active)]
+    return max(choices, key=lambda each: (version_of(each), each.stat().st_mtime_ns), default=None)
+
+
+def roll_back(root: Root, to: str | None, despite: Collection[str], *, restore_state: bool) -> Installed:
+    root.active()
+    with switch.changing(root):
+        if (folder := rollback_choice(root, to)) is None:
+            wanted = f"called {to}" if to else f"older than {root.active().name}"
+            raise SealiftError(f"no release {wanted} is kept", (f"kept: {folder.name}" for folder in root.kept()))
+        installed = _proven(root, folder, root.trust(), despite)
+        is_too_new = (state.version(root, switch.described(root)) or 0) > installed.release.state_version
+        snapshot = state.newest_readable(root, installed.release) if restore_state and is_too_new else None
+        switch.switch(root, installed, root.trust(), "rollback", despite, restore=snapshot)
+    return installed
+
+
+def update_trust(root: Root, offered: Trust, detached: Sequence[Envelope], *, force: bool) -> None:
+    root.trust()
+    with switch.changing(root):
+        new = root.trust().update(offered).adding(detached)
+        if not force and root.current.exists():
+            require_not_stranded(new, read_envelope(root.active()), root.active().name)
+        root.store.keep(signature for signed in detached for signature in new.proven(signed))
+        root.store.pin(new)
+        history.record(root, "trust update", version=new.root.version, forced=force)
+
+
+def unpack(bundle: Bundle, into: Root, root: Root, trust: Trust) -> Installed:
+    """In one pass: stage, flush, rename. `root` keeps any signatures that the stored copy lacks."""
+    folder = _choose_folder(into, bundle, trust.adding([bundle.envelope]))
+    if folder.exists():
+        bundle.verify() if bundle.packing.delta else bundle.unpack()
+    else:
+        found = base.find(into, bundle) if bundle.packing.delta else None
+        require_room(into, [e for e in bundle.entries if not (found and e.path in found.twins)], len(bundle.table))
+        stage(bundle, found, into.staging, folder)
+    stored = read_envelope(folder).signatures
+    root.store.keep(each for each in trust.proven(bundle.envelope) if each[1] not in stored)
+    return Installed(folder, bundle.release_id, bundle.release, bundle.signers)
+
+
+def _proven(root: Root, folder: Path, trust: Trust, despite: Collection[str]) -> Installed:
+    installed = authenticate(folder, trust)
+    admit(installed.release.host, root, despite)
+    check(installed)
+    return installed
+
+
+def _floor_for(root: Root, trust: Trust, release: Release, release_id: str, despite: Collection[str]) -> Floor | None:
+    """None for the active release, which may always be mended."""
+    if root.current.resolve().name.startswith(folder_name(release, release_id)):
+        return None
+    floor = trust.raised(root.store.floor(), release.version, release_id)
+    if "clock" not in despite:
+        trust.require_unexpired(today())
+    return floor
+
+
+def _require_same_application(root: Root, release: Release) -> None:
+    name = next((each["application"] for each in reversed(history.read(root)) if "application" in each), None)
+    with suppress(ChangedError):  # installing is how a broken release is mended
+        if root.current.exists():
+            with suppress(UntrustedError):  # a revoked release still says whose root this is
+                authenticate(root.active(), root.trust())
+            name = getattr(switch.described(root), "name", name)
+    if name not in (None, release.name):
+        message = f"{root.path} holds {name}, but the bundle is {release.name}"
+        raise UntrustedError(message, remedy="Give each application its own --root.")
+
+
+def _choose_folder(root: Root, bundle: Bundle, trust: Trust) -> Path:
+    """An intact copy of this release, or a free name. A changed copy is kept: it may hold someone's work."""
+    name = folder_name(bundle.release, bundle.release_id)
+    for folder in root.kept():
+        if folder.name.startswith(name):
+            with suppress(ChangedError, UntrustedError):
+                installed = authenticate(folder, trust)
+                check(installed)
+                if installed.release_id == bundle.release_id:
+                    return folder
+    candidates = (root.releases / (f"{name}.{copy}" if copy else name) for copy in itertools.count())
+    return next(folder for folder in candidates if not os.path.lexists(folder))

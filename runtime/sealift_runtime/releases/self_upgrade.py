@@ -1,0 +1,73 @@
+"""A root keeps a runtime of its own in ROOT/runtime, which comes as a signed bundle like any release."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from packaging.version import Version
+
+from sealift_runtime import __version__, history
+from sealift_runtime.bundle import Bundle
+from sealift_runtime.check import authenticate
+from sealift_runtime.errors import SealiftError, UntrustedError
+from sealift_runtime.fit.admit import admit
+from sealift_runtime.releases import switch
+from sealift_runtime.releases.install import Offer, unpack, version_of
+from sealift_runtime.root import PROGRAM, Root
+from sealift_runtime.service import systemd
+
+
+def upgrade(offer: Offer, root: Root) -> Path:
+    own, bundle = root.runtime, Bundle(offer.source, root.trust().adding(offer.detached))
+    if bundle.release.name != PROGRAM:
+        remedy = "`sealift runtime --key KEY -o FILE.tar.gz` makes one."
+        raise UntrustedError(f"expected a bundle of {PROGRAM}, found {bundle.release.name}", remedy=remedy)
+    admit(bundle.release.host, own, ())
+    with switch.changing(root):
+        own.releases.mkdir(parents=True, exist_ok=True)
+        if Version(bundle.release.version) < (newest := max([Version(__version__), *map(version_of, own.kept())])):
+            raise UntrustedError(f"runtime {bundle.release.version} is older than {newest}")
+        folder = unpack(bundle, own, root, bundle.authenticate(root.trust().adding(offer.detached))).folder
+        try:
+            _make_current(root, folder, "upgrade runtime")
+        except SealiftError:
+            own.discard(folder) if folder != own.current.resolve() else None
+            raise
+        for old in set(own.kept()) - {own.current.resolve(), own.previous.resolve()}:
+            if not _is_in_use(root, old):
+                own.discard(old)
+    return own.current / PROGRAM
+
+
+def roll_back(root: Root) -> Path:
+    if not root.runtime.previous.exists():
+        raise SealiftError("no earlier runtime is kept in this root", remedy="Use the one that you first brought over.")
+    with switch.changing(root):
+        _make_current(root, root.runtime.previous.resolve(), "roll back runtime")
+    return root.runtime.current / PROGRAM
+
+
+def _make_current(root: Root, folder: Path, action: str) -> None:
+    """Only a runtime that has shown, on this host, that it accepts the active release."""
+    own, command = root.runtime, [str(folder / PROGRAM), "status", "--root", str(root.path)]
+    try:
+        trial = subprocess.run(command, env={"PATH": os.defpath}, capture_output=True, timeout=120)
+        problems = [f"status {trial.returncode}", *trial.stderr.decode(errors="replace").splitlines()] * bool(
+            trial.returncode
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        problems = [str(error)]
+    if problems:
+        raise SealiftError(f"runtime {folder.name} does not work here, so nothing has changed", problems[:10])
+    if own.current.exists() and own.current.resolve() != folder.resolve():
+        own.link(own.current.resolve(), own.previous)
+    own.link(folder)
+    systemd.refresh(root, authenticate(root.active(), root.trust()))
+    history.record(root, action, runtime=folder.name)
+
+
+def _is_in_use(root: Root, folder: Path) -> bool:
+    holder = root.runner()
+    return bool(holder) and Path(os.path.realpath(f"/proc/{holder and holder.pid}/exe")).is_relative_to(
+        folder.resolve()
+    )

@@ -1,0 +1,1 @@
+"""Keeping the application running: under systemd, or detached with no root."""

@@ -1,0 +1,149 @@
+"""Put a root under systemd, with a user of its own that can write only its state, and take it out again."""
+
+import grp
+import hashlib
+import json
+import os
+import pwd
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from sealift_runtime import __version__, disk
+from sealift_runtime.check import Installed, read_table
+from sealift_runtime.errors import SealiftError, UsageError
+from sealift_runtime.fit.probe import probe
+from sealift_runtime.format import table
+from sealift_runtime.root import PROGRAM, Root
+from sealift_runtime.service import unit
+from sealift_runtime.start import SYSTEM_PATH
+
+_UNITS, _ROTATIONS = Path("/etc/systemd/system"), Path("/etc/logrotate.d")
+_NAME = re.compile(r"[a-z_][a-z0-9_-]{0,30}")
+
+
+def own_command(root: Root) -> list[str]:
+    """The runtime that the root keeps, or else this one."""
+    if (kept := root.runtime.current / PROGRAM).exists():
+        return [str(kept)]
+    return [sys.executable] if getattr(sys, "frozen", False) else [sys.executable, "-P", "-m", "sealift_runtime"]
+
+
+def settings_of(root: Root) -> unit.Settings | None:
+    return unit.Settings(**json.loads(root.service.read_bytes())) if root.service.exists() else None
+
+
+def is_active(root: Root) -> bool:
+    if (settings := settings_of(root)) is None or not _is_booted():
+        return False
+    answer = _run("systemctl", "show", "--property=ActiveState", "--property=Job", f"{settings.name}.service")
+    return bool(re.search(r"(?m)^(ActiveState=(activ|reloading|deactiv)|Job=[1-9])", answer))
+
+
+def systemctl(root: Root, *arguments: str) -> None:
+    if settings := settings_of(root):
+        _run("systemctl", *arguments, f"{settings.name}.service")
+
+
+def choose(
+    installed: Installed, name: str | None, user: str | None, version: int | None, despite: list[str]
+) -> unit.Settings:
+    own = f"sealift-{installed.release.name.lower()}"
+    name = name or (own if _NAME.fullmatch(own) else f"sealift-{hashlib.sha256(own.encode()).hexdigest()[:8]}")
+    for each in (name, user or name):
+        if not _NAME.fullmatch(each):
+            raise UsageError(f"a service's name and user take up to 31 of a-z, 0-9, `_` and `-`, found {each!r}")
+    version = version or int(re.findall(r"\d+", _run("systemctl", "--version"))[0])
+    return unit.Settings(name, user or name, version, (probe().memory or 0) * 9 // 10, despite)
+
+
+def unit_text(root: Root, installed: Installed, settings: unit.Settings) -> str:
+    size = sum(entry.size for entry in table.decode(read_table(installed.folder, installed.release.table_sha256)))
+    return unit.render(settings, root.path, own_command(root), installed.release, size)
+
+
+def install(root: Root, installed: Installed, settings: unit.Settings) -> Path:
+    path, earlier = _UNITS / f"{settings.name}.service", settings_of(root)
+    if os.geteuid():
+        raise SealiftError("only root can install a service", remedy="`sealift-runtime start --detach` needs no root.")
+    if (earlier.name != settings.name) if earlier else path.exists():
+        raise UsageError(
+            f"{earlier.name if earlier else path} is in the way", remedy="Uninstall it, or pass another --name."
+        )
+    unit_text(root, installed, settings)  # any refusal comes before the first change
+    user = _user(root, settings.user)
+    _require_out_of_reach(root, user)
+    if getattr(sys, "frozen", False) and not root.runtime.current.exists():  # it may have been run from the media
+        disk.remove_tree(folder := root.runtime.releases / f"{__version__}-{'0' * 12}")
+        shutil.copytree(Path(sys.executable).parent, folder, copy_function=shutil.copyfile)
+        for each in (folder, *folder.rglob("*")):
+            each.chmod(0o755)
+        root.runtime.link(folder)
+    _run("chown", "-R", "-h", f"{user.pw_uid}:{user.pw_gid}", "--", *(str(each.resolve()) for each in root.written))
+    disk.write_file(root.service, json.dumps(settings._asdict()).encode())
+    _ROTATIONS.mkdir(exist_ok=True)
+    disk.write_file(
+        _ROTATIONS / settings.name, unit.rotation(settings, root.path, grp.getgrgid(user.pw_gid).gr_name).encode()
+    )
+    refresh(root, installed)
+    if shutil.which("restorecon", path=SYSTEM_PATH):
+        _run("restorecon", "-R", str(root.path), str(path))
+    systemctl(root, "enable")
+    return path
+
+
+def refresh(root: Root, installed: Installed) -> None:
+    if settings := settings_of(root):
+        disk.write_file(_UNITS / f"{settings.name}.service", unit_text(root, installed, settings).encode())
+        if _is_booted():
+            _run("systemctl", "daemon-reload")
+
+
+def uninstall(root: Root) -> None:
+    """The user stays, since it owns the state."""
+    if settings := settings_of(root):
+        if (_UNITS / f"{settings.name}.service").exists():
+            systemctl(root, "disable")
+        for path in (_UNITS / f"{settings.name}.service", _ROTATIONS / settings.name, root.service):
+            path.unlink(missing_ok=True)
+        if _is_booted():
+            _run("systemctl", "daemon-reload")
+
+
+def _user(root: Root, name: str) -> pwd.struct_passwd:
+    with suppress(KeyError):
+        return pwd.getpwnam(name)
+    _run("useradd", "--system", "--user-group", "-M", "--home-dir", str(root.state), "--shell", "/sbin/nologin", name)
+    return pwd.getpwnam(name)
+
+
+def _require_out_of_reach(root: Root, user: pwd.struct_passwd) -> None:
+    """The service must be able to enter its root, and unable to replace anything in it."""
+    groups, problems, top = os.getgrouplist(user.pw_name, user.pw_gid), [], root.path.resolve()
+    for folder in (root.releases, root.store.folder, top, *top.parents):
+        found = folder.stat()
+        rights = found.st_mode >> (6 if found.st_uid == user.pw_uid else 3 if found.st_gid in groups else 0)
+        if user.pw_uid in (0, found.st_uid) or (rights & 2 and not found.st_mode & 0o1000):
+            problems.append(f"it could write to {folder}")
+        elif not rights & 1:
+            problems.append(f"it cannot enter {folder}")
+    if problems:
+        remedy = "Install as root, in a folder such as /opt/NAME, and name a user with no other rights."
+        raise UsageError(f"{user.pw_name} cannot be this root's service user", problems, remedy=remedy)
+
+
+def _is_booted() -> bool:
+    return os.path.isdir("/run/systemd/system")
+
+
+def _run(*command: str) -> str:
+    try:
+        done = subprocess.run(command, env={"PATH": SYSTEM_PATH}, capture_output=True, text=True, errors="replace")
+    except FileNotFoundError as error:
+        raise SealiftError(f"this host has no {command[0]}", remedy="Use `sealift-runtime start --detach`.") from error
+    if done.returncode:
+        raise SealiftError(f"`{' '.join(command)}` failed", done.stderr.splitlines()[:10])
+    return done.stdout

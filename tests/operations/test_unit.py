@@ -1,0 +1,51 @@
+"""The unit's text, for the oldest systemd and for today's. `make systemd` runs it under a real one."""
+
+import re
+
+import pytest
+
+from sealift_runtime.service import unit
+from support import run, write
+
+# What systemd.service(5), systemd.exec(5) and their companions list in version 219.
+IN_219 = """Description After Type User ExecStart Restart RestartSec StartLimitInterval
+RestartPreventExitStatus TimeoutStartSec TimeoutStopSec WatchdogSec KillMode MemoryLimit LimitNOFILE LimitCORE
+ProtectSystem ProtectHome ReadOnlyDirectories ReadWriteDirectories PrivateTmp PrivateDevices NoNewPrivileges
+CapabilityBoundingSet SystemCallArchitectures UMask WantedBy"""
+
+
+@pytest.fixture
+def installed(project):
+    project.root = project.folder / "100% root"
+    project.describe("memory_limit: 2GiB\nhealth: {timeout: 700}")
+    project.build()
+    project.install()
+    return project
+
+
+def test_systemd_accepts_the_unit(installed, tmp_path):
+    text = installed.operate("service", "show", "--user", "daemon", "--systemd-version", 252).stdout
+    checked = run("systemd-analyze", "verify", write(tmp_path / "app.service", text))
+    assert "app.service" not in checked.stderr + checked.stdout
+    assert all(line in text for line in ("Type=notify", "MemoryMax=2147483648", "TimeoutStartSec=790", "100%% root"))
+
+
+def test_the_unit_for_version_219_uses_only_what_that_has(installed):
+    text = installed.operate("service", "show", "--systemd-version", 219).stdout
+    assert set(re.findall(r"(?m)^(\w+)=", text)) <= set(IN_219.split())
+    assert "ProtectSystem=full" in text and text.index("StartLimitInterval=") > text.index("[Service]")
+
+
+def test_a_path_or_a_user_that_would_change_the_units_meaning_is_refused(installed):
+    installed.operate("service", "show", "--user", "a\nUser=root", "--systemd-version", 252, code=2)
+    installed.root = installed.root.rename(installed.folder / 'a"$b')
+    assert "cannot hold quotes" in installed.operate("service", "show", "--systemd-version", 252, code=2).stderr
+
+
+@pytest.mark.slow
+def test_logrotate_accepts_its_file(installed, tmp_path):
+    write(installed.root / "logs/application.log", "a line")
+    settings = unit.Settings("app", *run("id", "-un").stdout.split(), 252, 0, [])
+    rules = write(tmp_path / "rules", unit.rotation(settings, installed.root, run("id", "-gn").stdout.strip()))
+    run("/usr/sbin/logrotate", "--force", "--state", tmp_path / "status", rules)
+    assert (installed.root / "logs/application.log.1.gz").exists()
