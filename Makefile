@@ -1,27 +1,33 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+IN ?= tests/format tests/runtime tests/agent tests/bundler
 
 # The tests start the commands about a thousand times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick gpu-builds lint bench schema relock clean
+.PHONY: demo test quick gpu-builds systemd lint bench schema relock clean
 
 demo: $(READY)  ## Build recipes/hello, then install, start and ask it with no network
 	$(BIN)/python recipes/hello/demo.py build
 
 test: $(READY)  ## Everything, with real models, compilers and namespaces
-	@scripts/need-programs age busybox bsdtar:libarchive-tools chromium gcc git openssl softhsm2-util:softhsm2 \
+	@scripts/need-programs age busybox bsdtar:libarchive-tools chromium docker-registry gcc git logrotate openssl \
+		skopeo softhsm2-util:softhsm2 systemd-analyze:systemd umoci \
 		qemu-aarch64-static:qemu-user-static /usr/aarch64-linux-gnu/lib/libc.so.6:libc6-arm64-cross
 	$(BIN)/pytest -n auto -m "not slow"
 	$(BIN)/pytest -m slow --durations=5
 
-quick: $(READY)  ## The inner loop: under a minute, no network
+quick: $(READY)  ## The inner loop: under a minute, no network. `make quick IN=tests/crossing` takes another part.
 	@scripts/need-programs age busybox bsdtar:libarchive-tools gcc openssl softhsm2-util:softhsm2
-	$(BIN)/pytest -q -n auto -m "not slow"
+	$(BIN)/pytest -q -n auto -m "not slow" $(IN)
 
 gpu-builds: $(READY)  ## Compile the CUDA engine and vendor the real vLLM: an hour, 60 GB, no card
 	$(BIN)/pytest tests/gpu_builds/test_gpu_builds.py
+
+systemd: $(READY)  ## Run a service under a real systemd, in a container; needs root
+	@scripts/need-programs mmdebstrap systemd-nspawn:systemd-container
+	$(BIN)/pytest tests/systemd/test_under_systemd.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -70,7 +70,7 @@ def test_where_files_land(project):
     )
     project.deliver()
     found = snapshot(project.current)
-    assert sorted(found) == [
+    assert sorted(set(found) - {"start.sh"}) == [
         "a.txt",
         "as",
         "as/b.txt",

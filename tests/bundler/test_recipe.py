@@ -120,7 +120,7 @@ def test_the_published_schema_is_current_and_accepts_the_examples(tmp_path):
     schema = sealift("schema").json
     assert json.loads((REPOSITORY / "docs/recipe.schema.json").read_text()) == schema, "run `make schema`"
     sealift("init", tmp_path)
-    uncommented = re.sub(r"(?m)^# (?=[a-z]+:|  (- |[a-z]+:))", "", (tmp_path / "recipe.yaml").read_text())
+    uncommented = re.sub(r"(?m)^# (?=[a-z]+:|  (- |[a-z_]+:))", "", (tmp_path / "recipe.yaml").read_text())
     assert "engine" in yaml.safe_load(uncommented)
     for text in (uncommented, *(path.read_text() for path in REPOSITORY.glob("recipes/*/recipe.yaml"))):
         jsonschema.validate(yaml.safe_load(text), schema)

@@ -8,6 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import httpx
 import pytest
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
@@ -148,3 +149,41 @@ def test_the_demo_from_an_installation_outside_the_checkout(tmp_path, origin):
     assert "Network interfaces: lo." in done.stdout
     assert "Paris" in done.stdout.partition("The model answers:")[2]
     assert "changed: config.yaml" in done.stderr
+
+
+def test_the_agent_is_upgraded_reconfigured_and_survives_a_broken_upgrade(hello, key, frozen, tmp_path):
+    folder = shutil.copytree(hello[0], tmp_path / "recipe", ignore=shutil.ignore_patterns("深*", "*.gz"))
+    root, recipe, port = tmp_path / "root", (folder / "recipe.yaml").read_text(), free_port()
+
+    def host(*arguments, **how):
+        return run(frozen, *arguments, "--root", root, **how)
+
+    def build(version, more=""):
+        write(folder / "recipe.yaml", recipe.replace("1.0.0", version) + more)
+        sealift("build", folder, "--key", key.private, "-o", tmp_path / "next.tar.gz", "--no-rehearsal")
+        return tmp_path / "next.tar.gz"
+
+    def ask():
+        question, headers = {"input": "What is the capital of France?"}, {"Authorization": f"Bearer {token}"}
+        return httpx.post(
+            f"http://127.0.0.1:{port}/invoke", json=question, headers=headers, timeout=60, trust_env=False
+        ).json()["result"]
+
+    host("install", hello[0] / "hello.tar.gz", "--trust", key.public)
+    host("config", "set", f"port={port}")
+    add = root / "current/env/bin/sealift-agent", "user", "add", "a", "--role", "user"
+    token = run(*add, "--config", root / "current/config.yaml").stdout.strip()
+    try:
+        pid = host("start", "--detach", "--json").json["pid"]
+        host("config", "set", "model_max_tokens=2")
+        assert (ask(), host("status", "--json").json["pid"]) == ("The capital", pid)
+        host("install", build("2.0.0"))
+        assert ask() == "The capital"
+        host("config", "unset", "model_max_tokens")
+
+        with (folder / "config.yaml").open("a") as config:
+            config.write("engine_path: /bin/false\n")
+        assert "the engine ended" in host("install", build("3.0.0", "state_version: 2\n"), code=1).stderr
+        assert "Paris" in ask() and host("status", "--json").json["version"] == "2.0.0"
+    finally:
+        host("stop")

@@ -141,19 +141,24 @@ def test_a_signature_holds_only_for_its_own_payload_type_and_key():
 
 FLOORS = {
     "the first install": (None, 0, "1.0", "1.0"),
-    "versions order as numbers": (Floor("1.9", 0), 0, "1.10", "1.10"),
-    "the same version": (Floor("1.0", 0), 0, "1.0.0", "1.0.0"),
-    "a lower one": (Floor("2.0", 0), 0, "1.9", UntrustedError),
-    "a release candidate is lower": (Floor("2.0", 0), 0, "2.0rc1", UntrustedError),
-    "a thief's high version is reset": (Floor("999", 0), 1, "1.1", "1.1"),
-    "a reset works once": (Floor("1.1", 1), 1, "1.0", UntrustedError),
+    "versions order as numbers": (Floor("1.9", 0, "other"), 0, "1.10", "1.10"),
+    "the same release": (Floor("1.0", 0, "id"), 0, "1.0.0", "1.0.0"),
+    "other content under it": (Floor("1.0", 0, "other"), 0, "1.0.0", UntrustedError),
+    "a lower one": (Floor("2.0", 0, "id"), 0, "1.9", UntrustedError),
+    "a release candidate is lower": (Floor("2.0", 0, "id"), 0, "2.0rc1", UntrustedError),
+    "a thief's high version is reset": (Floor("999", 0, "id"), 1, "1.1", "1.1"),
+    "a reset works once": (Floor("1.1", 1, "id"), 1, "1.0", UntrustedError),
 }
 
 
 @pytest.mark.parametrize(("floor", "resets", "version", "expected"), FLOORS.values(), ids=FLOORS)
 def test_the_version_floor(floor, resets, version, expected):
     with outcome(expected):
-        assert Trust.of_chain(chain("A a A", floor_resets=resets)).raised(floor, version) == (expected, resets)
+        assert Trust.of_chain(chain("A a A", floor_resets=resets)).raised(floor, version, "id") == (
+            expected,
+            resets,
+            "id",
+        )
 
 
 @given(

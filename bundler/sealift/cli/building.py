@@ -1,7 +1,6 @@
 """The build engineer's verbs."""
 
 import json
-import os
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -144,7 +143,7 @@ def _outputs(path: Path, names: list[str]) -> list[Path]:
 
 
 def runtime(arguments: Namespace) -> Report:
-    """Write the frozen runtime, which crosses the gap once."""
+    """Write the frozen runtime as a folder, or with --key as a bundle for `sealift-runtime self-upgrade`."""
     from sealift import frozen
     from sealift.cache import Cache, file_sha256
     from sealift.recipe import targets
@@ -152,6 +151,17 @@ def runtime(arguments: Namespace) -> Report:
 
     arch = targets.resolve(TargetSpec(base=arguments.target), Path.cwd()).arch
     cache = Cache(arguments.cache, offline=arguments.offline)
+    if arguments.key or arguments.output.name.endswith((".tar.gz", ".tgz")):
+        from sealift import keys
+
+        if not arguments.key:
+            raise UsageError("a runtime's bundle needs --key")
+        path, signer = options.bundle_output(arguments.output), keys.load(arguments.key, arguments.passphrase_file)
+        with cache.in_use():
+            release_id = frozen.pack(frozen.build(cache, arch), arch, signer, path)
+        return Report(
+            f"wrote {path} for {arch}\nrelease id  {release_id}", {"path": str(path), "release_id": release_id}
+        )
     with cache.in_use():
         frozen.export(frozen.build(cache, arch), arguments.output)
     program, digest = arguments.output / frozen.PROGRAM, file_sha256(arguments.output / frozen.CHECKSUMS)
@@ -217,6 +227,7 @@ def register(commands: Commands) -> None:
     verbs[build].add_argument("--no-rehearsal", dest="rehearsal", action="store_false", help="the bundle will say so")
 
     verbs[runtime].add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    options.add_key(verbs[runtime], required=False)
     verbs[runtime].add_argument("--target", help="a preset or a host.json; default: this architecture")
 
     verbs[cache].add_argument("action", nargs="?", choices=["show", "prune"], default="show")
@@ -226,5 +237,4 @@ def register(commands: Commands) -> None:
     for handler in (check, build, runtime):
         verbs[handler].add_argument("--offline", action="store_true", help="use only what the cache holds")
     for handler in (lock, check, build, runtime, cache):
-        default = os.environ.get("SEALIFT_CACHE") or None
-        verbs[handler].add_argument("--cache", type=Path, default=default, metavar="DIR", help="or set SEALIFT_CACHE")
+        options.add_cache(verbs[handler])

@@ -1,5 +1,6 @@
 """Options that several verbs take."""
 
+import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +23,11 @@ def add_passphrase(verb: ArgumentParser) -> None:
 
 def add_trust(verb: ArgumentParser) -> None:
     verb.add_argument("--trust", type=Path, metavar="FILE", help="refuse a bundle that none of these keys signed")
+
+
+def add_cache(verb: ArgumentParser) -> None:
+    default = os.environ.get("SEALIFT_CACHE") or None
+    verb.add_argument("--cache", type=Path, default=default, metavar="DIR", help="or set SEALIFT_CACHE")
 
 
 def trust_of(arguments: Namespace) -> "Trust | None":

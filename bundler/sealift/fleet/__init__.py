@@ -1,0 +1,1 @@
+"""A release as a container image, in a registry, with manifests for Kubernetes."""

@@ -1,0 +1,128 @@
+"""As much of the OCI distribution protocol as it takes to copy a base image and push one on top of it."""
+
+import base64
+import hashlib
+import json
+import os
+import re
+import tempfile
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import urljoin, urlsplit
+
+import requests
+
+from sealift import download
+from sealift_runtime.console import say, size
+from sealift_runtime.errors import DamagedError, SealiftError, UsageError
+
+MANIFEST = "application/vnd.oci.image.manifest.v1+json"
+
+Descriptor = dict[str, Any]
+
+_ACCEPTED = (
+    MANIFEST,
+    "application/vnd.oci.image.index.v1+json",
+    "application/vnd.docker.distribution.manifest.v2+json",
+    "application/vnd.docker.distribution.manifest.list.v2+json",
+)
+_REFERENCE = re.compile(
+    r"(?P<host>localhost(:\d+)?|[\w-]+(\.[\w-]+)+(:\d+)?|[\w-]+:\d+)/(?P<name>[a-z0-9]+([._/-]+[a-z0-9]+)*)"
+    r"(:(?P<tag>\w[\w.-]{0,127}))?(@(?P<digest>sha256:[0-9a-f]{64}))?",
+    re.ASCII,
+)
+
+
+def digest_of(content: bytes) -> str:
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+
+class Repository:
+    def __init__(self, reference: str, *, plain_http: bool = False, login: tuple[str, str] | None = None) -> None:
+        if not (found := _REFERENCE.fullmatch(reference)):
+            raise UsageError(f"expected an image as REGISTRY/NAME[:TAG], found {reference.rpartition('@')[2]!r}")
+        self.host, self.name, self.tag, self.digest = found.group("host", "name", "tag", "digest")
+        is_local = self.host.partition(":")[0] in ("localhost", "127.0.0.1")
+        self._url = f"{'http' if plain_http or is_local else 'https'}://{self.host}/v2/{self.name}/"
+        self.login, self._authorization = login or _stored_login(self.host), ""
+
+    def manifest(self, reference: str) -> bytes | None:
+        response = self._request("GET", f"manifests/{reference}", headers={"Accept": ", ".join(_ACCEPTED)}, also=404)
+        if response.ok and reference.startswith("sha256:") and digest_of(response.content) != reference:
+            raise DamagedError(f"{self.host} sent another manifest than {reference}", remedy="Tell its owner.")
+        return response.content if response.ok else None
+
+    def fetch(self, blob: Descriptor, into: IO[bytes]) -> IO[bytes]:
+        digest = hashlib.sha256()
+        for block in self._request("GET", f"blobs/{blob['digest']}", stream=True).iter_content(1 << 20):
+            digest.update(block)
+            into.write(block)
+        if f"sha256:{digest.hexdigest()}" != blob["digest"]:
+            raise DamagedError(f"{self.host} sent another blob than {blob['digest']}", remedy="Push again.")
+        into.seek(0)
+        return into
+
+    def has(self, blob: Descriptor) -> bool:
+        return self._request("HEAD", f"blobs/{blob['digest']}", also=404).ok
+
+    def upload(self, blob: Descriptor, content: IO[bytes]) -> None:
+        if not self.has(blob):
+            say(f"pushing {blob['digest'][:19]} ({size(blob['size'])})")
+            place = self._request("POST", "blobs/uploads/").headers["Location"]
+            headers = {"Content-Type": "application/octet-stream"}
+            self._request("PUT", place, params={"digest": blob["digest"]}, data=content, headers=headers)
+
+    def copy_from(self, other: "Repository", blob: Descriptor, scratch: Path) -> None:
+        if not self.has(blob):
+            with tempfile.TemporaryFile(dir=scratch) as file:
+                self.upload(blob, other.fetch(blob, file))
+
+    def put_manifest(self, tag: str, content: bytes) -> None:
+        self._request("PUT", f"manifests/{tag}", data=content, headers={"Content-Type": MANIFEST})
+
+    def _request(self, method: str, path: str, *, also: int = 0, **options: Any) -> requests.Response:
+        url, headers = urljoin(self._url, path), options.pop("headers", {})
+        is_own = urlsplit(url)[:2] == urlsplit(self._url)[:2]  # an upload may be sent on to a store
+        try:
+            for is_last in (False, True):
+                if hasattr(options.get("data"), "seek"):
+                    options["data"].seek(0)
+                credentials = {"Authorization": self._authorization} if self._authorization and is_own else {}
+                response = requests.request(
+                    method, url, headers=headers | credentials, timeout=10 * download.TIMEOUT, **options
+                )
+                if response.status_code != 401 or is_last or not is_own:
+                    break
+                self._authorize(response.headers.get("WWW-Authenticate", ""))
+        except (requests.RequestException, ValueError, KeyError) as error:
+            remedy = "Check the name. REQUESTS_CA_BUNDLE names a site's own CA, and --plain-http turns TLS off."
+            raise SealiftError(f"cannot reach {self.host}: {type(error).__name__}", remedy=remedy) from error
+        if not response.ok and response.status_code != also:
+            remedy = "A login comes from SEALIFT_REGISTRY_USER and SEALIFT_REGISTRY_PASSWORD, or from `docker login`."
+            message = f"{self.host} answered {response.status_code} for {self.name}"
+            raise SealiftError(
+                message, response.text[:300].splitlines(), remedy=remedy * (response.status_code in (401, 403))
+            )
+        return response
+
+    def _authorize(self, challenge: str) -> None:
+        basic = f"Basic {base64.b64encode(':'.join(self.login).encode()).decode()}" if self.login else ""
+        self._authorization, asked = basic, dict(re.findall(r'(\w+)="([^"]*)"', challenge))
+        if challenge.lower().startswith("bearer"):
+            is_safe = asked["realm"].startswith("https:") or self._url.startswith("http:")
+            query = {name: asked[name].split() for name in ("service", "scope") if name in asked}
+            headers = {"Authorization": basic} if basic and is_safe else {}
+            answer = requests.get(asked["realm"], params=query, headers=headers, timeout=download.TIMEOUT)
+            granted = answer.json() if answer.ok else {}
+            self._authorization = f"Bearer {granted.get('token') or granted.get('access_token', '')}"
+
+
+def _stored_login(host: str) -> tuple[str, str] | None:
+    try:
+        stored = json.loads(
+            Path(os.environ.get("DOCKER_CONFIG") or "~/.docker", "config.json").expanduser().read_bytes()
+        )
+        user, _, password = base64.b64decode(stored["auths"][host]["auth"]).decode().partition(":")
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+    return user, password

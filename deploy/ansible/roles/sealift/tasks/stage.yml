@@ -1,0 +1,59 @@
+- name: Make the folders for what is copied
+  ansible.builtin.file: {path: "{{ sealift_incoming }}/runtime", state: directory, mode: "0755"}
+
+- name: See whether this runtime is there already
+  ansible.builtin.stat: {path: "{{ sealift_incoming }}/runtime/SHA256SUMS", checksum_algorithm: sha256}
+  register: sealift_sums
+
+- name: Copy the runtime, as one archive since it has many files
+  when: sealift_sums.stat.checksum | default('') != lookup('file', sealift_runtime ~ '/SHA256SUMS', rstrip=false) | hash('sha256')
+  block:
+    - name: Name the archive
+      ansible.builtin.tempfile: {suffix: .tar}
+      delegate_to: localhost
+      become: false
+      register: sealift_archive
+
+    - name: Pack it, with its list of digests last
+      ansible.builtin.command:
+        argv: [tar, -cf, "{{ sealift_archive.path }}", -C, "{{ sealift_runtime }}", _internal, sealift-runtime, SHA256SUMS]
+      delegate_to: localhost
+      become: false
+      changed_when: true
+
+    - name: Unpack it
+      ansible.builtin.unarchive:
+        src: "{{ sealift_archive.path }}"
+        dest: "{{ sealift_incoming }}/runtime"
+        extra_opts: [--no-same-owner, --no-same-permissions]
+  always:
+    - name: Remove the archive
+      ansible.builtin.file: {path: "{{ sealift_archive.path }}", state: absent}
+      delegate_to: localhost
+      become: false
+      when: sealift_archive.path is defined
+
+- name: Copy the bundle and the trust
+  ansible.builtin.copy: {src: "{{ item.value }}", dest: "{{ sealift_incoming }}/{{ item.key }}", mode: "0644"}
+  loop: "{{ {'bundle.tar.gz': sealift_bundle, 'trust': sealift_trust} | dict2items | selectattr('value') | list }}"
+
+- name: See what is active
+  ansible.builtin.command:
+    argv: ["{{ sealift_program }}", status, --root, "{{ sealift_root }}", --json]
+    expand_argument_vars: false
+  register: sealift_before
+  changed_when: false
+  failed_when: false
+
+- name: Verify and stage the bundle
+  ansible.builtin.command:
+    argv: >-
+      {{ [sealift_program, 'install', sealift_incoming ~ '/bundle.tar.gz', '--root', sealift_root, '--no-activate', '--json']
+         + (['--trust', sealift_incoming ~ '/trust'] if sealift_trust else []) }}
+    expand_argument_vars: false
+  register: sealift_staged
+  changed_when: (sealift_staged.stdout | from_json).folder | default('') != (sealift_before.stdout | from_json).folder | default('')
+
+- name: Remove the copy of the bundle
+  ansible.builtin.file: {path: "{{ sealift_incoming }}/bundle.tar.gz", state: absent}
+  changed_when: false
