@@ -80,7 +80,7 @@ def test_a_wrong_hash_in_the_requirements_or_after_the_lock(project):
     write(project.folder / "requirements.txt", listing.format(sha256(path)).encode("utf-8-sig"))
     project.build(QUICKLY)
     wheel(path.parent, "thing", files={"thing.py": "swapped = True"})
-    assert "does not have the hash that the lock gives" in project.build(code=3).stderr
+    assert "does not have the hash that the lock" in project.build(code=3).stderr
 
 
 def test_held_back_packages_are_reported_and_pins_last_until_an_upgrade(project):
