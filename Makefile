@@ -22,7 +22,7 @@ quick: $(READY)  ## The inner loop: under a minute, no network. `make quick IN=t
 	@scripts/need-programs age busybox bsdtar:libarchive-tools gcc openssl softhsm2-util:softhsm2
 	$(BIN)/pytest -q -n auto -m "not slow" $(IN)
 
-gpu-builds: $(READY)  ## Compile the CUDA engine and vendor the real vLLM: an hour, 60 GB, no card
+gpu-builds: $(READY)  ## Compile the CUDA engine and vendor the real vLLM: over an hour, 60 GB, no card
 	$(BIN)/pytest tests/gpu_builds/test_gpu_builds.py
 
 systemd: $(READY)  ## Run a service under a real systemd, in a container; needs root

@@ -108,7 +108,7 @@ def rivals():
     options = ["-DCMAKE_BUILD_TYPE=Release", "-DLLAMA_OPENSSL=OFF", "-DLLAMA_USE_PREBUILT_UI=OFF", "-DGGML_NATIVE=ON"]
     tools.run(["cmake", "-S", tree, "-B", FOLDER / "native", *options], "configuring a native build", env=env)
     tools.run(["ninja", "-C", FOLDER / "native", "-j", str(os.cpu_count()), "llama-server"], "compiling it", env=env)
-    packaged = conda.solve_once(cache, conda.for_staging("llama.cpp=*=cpu*"))
+    packaged = conda.solve_once(cache, conda.for_staging("llama.cpp * cpu*"))
     return {
         "sealift": (FOLDER / "root/current/engine/llama-server", {}),
         "native build": (FOLDER / "native/bin/llama-server", libraries),

@@ -105,6 +105,7 @@ def config_problem(folder: Path, signed: documents.Config) -> dict[str, str]:
 def _compare_names(top: bytes, entries: list[Entry]) -> tuple[dict[str, str], list[Entry]]:
     """Walk the folder without following links. Returns the problems by path, and the files to hash."""
     expected = {entry.path.encode(): entry for entry in entries + _DOCUMENTS}
+    inert = set() if os.path.basename(os.path.dirname(top)) == b"releases" else _UNPACKED_BY_TAR
     problems, files, folders = {}, [], [b""]
     while folders:
         prefix = folders.pop()
@@ -117,7 +118,7 @@ def _compare_names(top: bytes, entries: list[Entry]) -> tuple[dict[str, str], li
                     folders.append(path + b"/")
                 else:
                     found = "file" if item.is_file(follow_symlinks=False) else "link" if item.is_symlink() else "device"
-                if entry is None and found == "file" and path in _UNPACKED_BY_TAR:
+                if entry is None and found == "file" and path in inert:
                     continue
                 if entry is None:
                     name = path.decode(errors="backslashreplace")

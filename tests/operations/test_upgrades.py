@@ -39,6 +39,13 @@ def test_a_broken_upgrade_goes_back_by_itself_with_the_data_as_it_was(service, m
     service.install()
 
 
+def test_an_application_that_had_no_state_comes_back_too(service):
+    (service.root / "state/records").unlink()
+    service.release("2", "crash", state=2)
+    assert "is active again" in service.install(code=1).stderr
+    assert service.records() == ["good 1"]
+
+
 def test_a_rollback_neither_hands_over_newer_state_nor_drops_it(service):
     service.release("2", state=2)
     service.install()

@@ -28,6 +28,7 @@ def root(pristine, tmp_path):
 
 
 CHANGES = {
+    "touch .sealift/segments.txt": "extra: .sealift/segments.txt",
     "printf x | dd of=weights bs=1 seek=4500000 conv=notrunc": "changed: weights",
     "echo >> weights": "changed: weights (5000001 bytes",
     "echo >> empty": "changed: empty",

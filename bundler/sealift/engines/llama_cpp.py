@@ -106,7 +106,7 @@ class Engine:
         """The backend first, then the toolkit's libraries that it loads."""
         options = ["-DGGML_CPU=OFF", "-DGGML_CUDA=ON", "-DGGML_CUDA_NCCL=OFF"]
         options.append(f"-DCMAKE_CUDA_ARCHITECTURES={cuda.cmake_architectures(code)}")
-        doing = f"compiling llama.cpp for CUDA {code.cuda} (on 2 cores, about 20 minutes for each architecture)"
+        doing = f"compiling llama.cpp for CUDA {code.cuda} (on 2 cores, up to an hour for each architecture)"
         built = dataclasses.replace(self, compiler=toolkit)._compile("engine-cuda", options, ["ggml-cuda"], doing)
         folder = toolchain.prefix(self.cache, toolkit) / "lib"
         names = [f"{name}.so.{code.cuda.partition('.')[0]}" for names in cuda.SHIPPED.values() for name in names]

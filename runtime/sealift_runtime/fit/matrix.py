@@ -1,6 +1,6 @@
 """The compatibility matrix: toolkits, cards and rules, as data. A site's rows come before the built-in ones."""
 
-import pkgutil
+import os
 import re
 import tomllib
 from typing import Any, NamedTuple
@@ -70,7 +70,8 @@ def is_called(full_name: str, name: str) -> bool:
 
 
 def load(*site_rows: dict[str, Any]) -> Matrix:
-    built_in = parse(pkgutil.get_data(__package__, "matrix.toml") or b"", "the built-in matrix")
+    with open(os.path.join(os.path.dirname(__file__), "matrix.toml"), "rb") as file:
+        built_in = parse(file.read(), "the built-in matrix")
     for rows in site_rows:
         _require_valid(rows, "the site's matrix")
     every = (*site_rows, built_in)

@@ -65,7 +65,7 @@ def install(offer: Offer, root: Root, despite: Collection[str], *, activate: boo
         installed = unpack(bundle, root, root, trust)
         if activate:
             switch.switch(root, installed, trust, "install" if floor else "repair", despite, floor)
-        else:
+        elif installed.folder != root.current.resolve():
             root.store.stage(trust) if root.pinned_trust() else root.store.pin(trust)
             root.link(installed.folder, root.staged)
             history.record(root, "stage", release=installed.folder.name)

@@ -104,7 +104,10 @@ def switch(
         service = None
     if service:
         service = service._replace(despite=sorted({*service.despite, *despite} - {"clock"}))
-    found = state.version(root, described(root))
+    active = described(root)
+    found = state.version(root, active)
+    if found is None and active and root.state.is_dir():  # empty state is state to go back to, too
+        found = active.state_version
     pending = Pending(action, old, new.folder.name, service and list(service), floor and list(floor)).save(root)
     try:
         if service:

@@ -83,7 +83,7 @@ def start(root: Root, service: Service) -> None:
         with suppress(SealiftError):
             systemd.systemctl(root, "reset-failed")
         systemd.systemctl(root, "start", "--no-block")
-        _wait(lambda: verdict() or not systemd.is_active(root))
+        _wait(lambda: verdict() or not systemd.is_active(root, or_retrying=False))
     else:
         process = _detach(root, service)
         _wait(lambda: verdict() or process.poll() is not None)

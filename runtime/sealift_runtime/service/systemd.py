@@ -36,10 +36,12 @@ def settings_of(root: Root) -> unit.Settings | None:
     return unit.Settings(**json.loads(root.service.read_bytes())) if root.service.exists() else None
 
 
-def is_active(root: Root) -> bool:
+def is_active(root: Root, *, or_retrying: bool = True) -> bool:
     if (settings := settings_of(root)) is None or not _is_booted():
         return False
-    answer = _run("systemctl", "show", "--property=ActiveState", "--property=Job", f"{settings.name}.service")
+    answer = _run("systemctl", "show", "--property=ActiveState,SubState,Job", f"{settings.name}.service")
+    if "SubState=auto-restart" in answer:
+        return or_retrying
     return bool(re.search(r"(?m)^(ActiveState=(activ|reloading|deactiv)|Job=[1-9])", answer))
 
 
