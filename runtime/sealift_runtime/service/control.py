@@ -92,7 +92,7 @@ def start(root: Root, service: Service) -> None:
         lines = disk.read_foreign(log, 4096, tail_after=said_before).decode(errors="replace").splitlines()
         failure = SealiftError(str(found.get("reason") or "it ended before the application was started"))
         with suppress(TypeError, ValueError):  # the supervisor's own refusal, as a foreground start would give it
-            code, problems, remedy = found.get("error") or ()
+            code, problems, remedy = found.get("error", [])
             failure.exit_code, failure.problems, failure.remedy = (
                 min(max(int(code), 1), 4),
                 list(map(str, problems)),
