@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
-IN ?= tests/format tests/runtime tests/agent tests/bundler
+IN ?= tests/format tests/runtime tests/bundler
 
 # The tests start the commands about a thousand times.
 unexport PYTHONDONTWRITEBYTECODE
@@ -13,6 +13,7 @@ demo: $(READY)  ## Build recipes/hello, then install, start and ask it with no n
 
 test: $(READY)  ## Everything, with real models, compilers and namespaces
 	@scripts/need-programs age busybox bsdtar:libarchive-tools chromium docker-registry gcc git logrotate openssl \
+		pg_lsclusters:postgresql \
 		skopeo softhsm2-util:softhsm2 systemd-analyze:systemd umoci \
 		qemu-aarch64-static:qemu-user-static /usr/aarch64-linux-gnu/lib/libc.so.6:libc6-arm64-cross
 	$(BIN)/pytest -n auto -m "not slow"

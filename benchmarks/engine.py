@@ -72,7 +72,7 @@ def peak(port, sequences):
     questions = [{"input": f"{number} {texts.DEFAULT.read_text()[:4800]}"} for number in range(sequences)]
     with serving(["sealift-runtime", "start", "--root", "root"], port) as (agent, client), ThreadPoolExecutor() as pool:
         list(pool.map(lambda body: client.post("/invoke", json=body, headers=headers).raise_for_status(), questions))
-        (engine,) = Path(f"/proc/{agent.pid}/task/{agent.pid}/children").read_text().split()
+        (engine,) = "".join(path.read_text() for path in Path(f"/proc/{agent.pid}/task").glob("*/children")).split()
         return int(Path(f"/proc/{engine}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
 
 

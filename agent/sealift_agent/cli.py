@@ -4,55 +4,83 @@ import argparse
 import json
 import sys
 from pathlib import Path
+from typing import Any, NoReturn
 
 from sealift_agent import __version__
-from sealift_agent.errors import AgentError
+from sealift_agent.errors import AgentError, Failure
 
 
-def serve(arguments: argparse.Namespace) -> None:
-    """Answer requests until stopped."""
-    from sealift_agent import config
-
-    settings = config.load(arguments.config)
-    try:
-        from sealift_agent import server
-    except ModuleNotFoundError as error:
-        raise AgentError(f"{error.name} is not installed; install sealift with its `agent` extra") from error
-    server.serve(settings, arguments.config)
+def _text(word: str) -> str:
+    word.encode()  # which refuses bytes that were not UTF-8
+    return word
 
 
-def add_user(arguments: argparse.Namespace) -> None:
-    """Add a user and print their token, which cannot be shown again."""
-    from sealift_agent import config
-    from sealift_agent.users import Users
-
-    token = Users(config.load(arguments.config)).add(arguments.name, arguments.role)
-    facts = {"ok": True, "name": arguments.name, "roles": arguments.role, "token": token}
-    print(json.dumps(facts) if arguments.json else token)
-
-
-def main() -> None:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="sealift-agent", description="An agent for a host with no internet.")
     parser.add_argument("--version", action="version", version=f"sealift-agent {__version__}")
     verbs = parser.add_subparsers(required=True, metavar="COMMAND")
-    serving = verbs.add_parser("serve", help=serve.__doc__)
-    user_verbs = verbs.add_parser("user", help="Manage users.").add_subparsers(required=True, metavar="COMMAND")
-    adding = user_verbs.add_parser("add", help=add_user.__doc__)
-    adding.add_argument("name")
-    adding.add_argument("--role", action="append", required=True, help="user, approver, auditor, admin or your own")
-    for verb, handler in ((serving, serve), (adding, add_user)):
+
+    def add(group: Any, name: str, handler: str, purpose: str, *words: str) -> argparse.ArgumentParser:
+        verb: argparse.ArgumentParser = group.add_parser(name, help=purpose, description=purpose)
+        for word in words:
+            verb.add_argument(word, type=Path if word == "file" else _text, metavar=word.upper())
         verb.add_argument("--config", type=Path, required=True, metavar="FILE")
         verb.add_argument("--json", action="store_true", help="print the result as JSON")
         verb.set_defaults(handler=handler)
+        return verb
 
-    arguments = parser.parse_args()
-    try:
-        arguments.handler(arguments)
-    except (AgentError, OSError) as error:
-        code = error.exit_code if isinstance(error, AgentError) else 1
-        print(f"error: {error}", file=sys.stderr)
+    def family(name: str, purpose: str) -> Any:
+        return verbs.add_parser(name, help=purpose).add_subparsers(required=True, metavar="COMMAND")
+
+    add(verbs, "serve", "serve", "Answer requests until stopped.")
+    add(verbs, "check", "check", "Hold the config, the tools and the skills against each other.")
+    trials = [
+        add(verbs, "run", "run", "Run one skill, without the server.", "name"),
+        add(verbs, "tool", "tool", "Call one tool, without the server.", "name"),
+        add(verbs, "eval", "evaluate", "Score a skill on labelled cases.", "file"),
+    ]
+    for verb in trials:
+        verb.add_argument("--role", action="append", type=_text, help="act with this role; default: user")
+    for verb in trials[:2]:
+        verb.add_argument("--params", default="{}", metavar="JSON", help="an object, or - to read it from stdin")
+
+    users = family("user", "Manage users.")
+    adding = add(users, "add", "add_user", "Add a user and print their token, which cannot be shown again.", "name")
+    adding.add_argument(
+        "--role", action="append", type=_text, required=True, help="user, approver, auditor, admin or your own"
+    )
+    add(users, "remove", "remove_user", "Remove a user. Their token and their waiting tasks stop working.", "name")
+
+    audit = family("audit", "Read and verify the audit log.")
+    for verb in (
+        add(audit, "verify", "verify", "Find an edit, a gap or a cut end."),
+        add(audit, "head", "head", "Verify, then print the head, to be kept on another host."),
+    ):
+        verb.add_argument("--head", type=Path, action="append", default=[], metavar="FILE", help="an earlier head")
+    add(audit, "trace", "trace", "Show each step of one task.", "id")
+    add(audit, "snapshot", "snapshot", "Show a task's input, output, state and timings.", "id")
+    return parser
+
+
+def main() -> None:
+    arguments = _parser().parse_args()
+
+    def fail(message: str, code: int) -> NoReturn:
+        print(f"error: {message}", file=sys.stderr)
         if arguments.json:
-            print(json.dumps({"ok": False, "exit_code": code, "error": str(error)}))
+            print(json.dumps({"ok": False, "exit_code": code, "error": message}))
         sys.exit(code)
+
+    try:
+        from sealift_agent import commands
+
+        facts, text = getattr(commands, arguments.handler)(arguments)
+    except (AgentError, Failure, OSError) as error:
+        fail(str(error), error.exit_code if isinstance(error, AgentError) else 1)
+    except ModuleNotFoundError as error:
+        fail(f"{error.name} is not installed; install sealift with its `agent` extra", 1)
     except KeyboardInterrupt:
-        pass  # Ctrl-C is how `serve` is stopped
+        sys.exit(0 if arguments.handler == "serve" else 130)
+    facts = {"ok": True} | facts
+    print(json.dumps(facts, default=repr) if arguments.json else text)
+    sys.exit(not facts["ok"])

@@ -1,61 +1,152 @@
 """config.yaml: flat, a default for every key, paths that start at the file, nothing from the environment."""
 
-import difflib
+import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PrivateAttr, ValidationInfo, model_validator
 
-from sealift_agent.errors import UsageError
+from sealift_agent import release
+from sealift_agent.documents import Document, Section
+from sealift_agent.errors import Unreached, UsageError
 
-MAX_BYTES = 1 << 20
-LIVE = ("model_timeout", "model_max_tokens", "system_prompt", "max_input_size_bytes", "log_level")  # read on SIGHUP
-_RELEASE_MARK = ".sealift/release.dsse.json"
+# Read again on SIGHUP.
+LIVE = (
+    *("model_timeout", "model_max_tokens", "system_prompt", "max_input_size_bytes", "log_level"),
+    *("queue_size", "max_steps", "max_calls", "snapshot_retention_days", "audit_retention_days"),
+)
+_STATE = "${state_dir}"
 
 
-class Config(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True, protected_namespaces=())
+def _from_the_file(path: Path, info: ValidationInfo) -> Path:
+    assert info.context, "paths come from `load`, or from a document read with `Config.places`"
+    if path.parts[:1] == (_STATE,):
+        path = Path(info.data.get("state_dir") or info.context["state_dir"], *path.parts[1:])
+    return Path(info.context["folder"], path).resolve()
+
+
+def _outside_the_release(path: Path, info: ValidationInfo) -> Path:
+    assert info.context
+    if is_in_a_release(path, info.context["folder"]):
+        raise ValueError(f"{path} is inside the release, which must not change; start it with {_STATE}/")
+    return path
+
+
+def _address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or re.search(r"[\s{}]", url):
+        raise ValueError("expected a fixed address, such as http://127.0.0.1:9000/close")
+    if parts.username or parts.password:
+        raise ValueError("a password does not belong in a bundle; name a file on the host that holds it")
+    return url
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Place = Annotated[Path, AfterValidator(_from_the_file)]
+Written = Annotated[Place, AfterValidator(_outside_the_release)]
+Url = Annotated[str, AfterValidator(_address)]
+OneOrMore = BeforeValidator(_as_list)
+
+
+class Endpoint(Section):
+    """One of the site's own model servers."""
+
+    url: Url
+    model: str = "default"
+    api_key_file: Place | None = None
+    ca_file: Place | None = None
+    tools: bool | None = None  # whether it takes native tool calls; llama.cpp is asked
+    rename: dict[str, str] = Field(default_factory=dict)  # fields of the request
+    answer_field: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _may_be_an_address(cls, value: Any) -> Any:
+        return {"url": value} if isinstance(value, str) else value
+
+
+class Config(Section):
+    model_config = ConfigDict(validate_default=True, protected_namespaces=())
 
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=1, le=65535)
-    state_dir: Path
-    state_db_path: Path | None = None
+    state_dir: Written
+    tls_cert_path: Place | None = None
+    tls_key_path: Place | None = None
+    state_db_path: Written = Path(_STATE, "state.db")
     state_db_timeout: float = Field(30, gt=0)
     workers: int = Field(4, ge=1, le=256)
+    queue_size: int = Field(1000, ge=1, le=20_000)
     max_input_size_bytes: int = Field(50_000_000, gt=0)
-    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
-    log_path: Path | None = None
+    allowed_input_paths: Annotated[tuple[re.Pattern[str], ...], OneOrMore] = ()
+    max_steps: int = Field(10, ge=1)
+    max_calls: int = Field(10_000, ge=1)
+    heartbeat_interval: float = Field(30, ge=0.1)
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: str(v).lower())] = (
+        "info"
+    )
+    log_path: Written | None = None
 
-    engine_path: Path = Path("engine/llama-server")
-    model_path: Path | None = None
-    model_lora_path: Path | None = None
+    engine_path: Place = Path("engine/llama-server")
+    model_path: Place | None = None
+    model_lora_path: Place | None = None
+    model_endpoints: Annotated[tuple[Endpoint, ...], OneOrMore] = ()
     model_n_ctx: int = Field(4096, ge=256)
     model_n_threads: int | None = Field(None, ge=1)
     model_max_tokens: int = Field(512, ge=1)
     model_timeout: float = Field(300, gt=0)
     system_prompt: str | None = None
 
-    @field_validator("state_dir", "state_db_path", "log_path", "engine_path", "model_path", "model_lora_path")
-    @classmethod
-    def _from_the_file(cls, path: Path | None, info: ValidationInfo) -> Path | None:
-        assert info.context, "configs come from `load`"
-        folder: Path = info.context["folder"]
-        if path is None:
-            return None
-        path = (folder / path).resolve()
-        is_written = info.field_name in ("state_dir", "state_db_path", "log_path")
-        if is_written and _root_of(folder) and path.is_relative_to(folder):
-            raise ValueError(f"{path} is inside the release, which must not change; leave the key out")
-        return path
+    tools_config_path: Place = Path("tools.yaml")
+    skills_dir: Place = Path("skills")
+    tool_cache_path: Written = Path(_STATE, "tool-cache")
+    tool_cache_size_mb: int = Field(256, ge=1)
+    escalation_webhook: Url | None = None
+    escalation_smtp: str | None = Field(None, pattern=r"^[\w.-]+(:[0-9]{1,5})?$")
+    escalation_mail_to: Annotated[tuple[Annotated[str, Field(pattern=r"^[^\s@]+@[^\s@]+$")], ...], OneOrMore] = ()
+
+    audit_log_path: Written = Path(_STATE, "audit")
+    audit_retention_days: int = Field(90, ge=1)
+    snapshot_dir: Written = Path(_STATE, "snapshots")
+    snapshot_retention_days: int = Field(90, ge=1)
+
+    _folder: Path = PrivateAttr()
+
+    @model_validator(mode="after")
+    def _in_pairs(self, info: ValidationInfo) -> Self:
+        for one, other in (("tls_cert_path", "tls_key_path"), ("escalation_smtp", "escalation_mail_to")):
+            if bool(getattr(self, one)) != bool(getattr(self, other)):
+                raise ValueError(f"{one} and {other} go together")
+        assert info.context
+        self._folder = info.context["folder"]
+        return self
+
+    @property
+    def folder(self) -> Path:
+        return self._folder
+
+    @property
+    def places(self) -> dict[str, Path]:
+        return {"folder": self._folder, "state_dir": self.state_dir}
 
     @property
     def model_files(self) -> list[Path]:
         return [path for path in (self.model_path, self.model_lora_path) if path]
 
     @property
-    def database(self) -> Path:
-        return self.state_db_path or self.state_dir / "state.db"
+    def scratch(self) -> Path:
+        return self.state_dir / "scratch"
+
+
+class Settings:
+    """The config in force. A reload replaces it whole."""
+
+    def __init__(self, config: Config) -> None:
+        self.now = config
 
 
 def load(path: Path) -> Config:
@@ -63,47 +154,34 @@ def load(path: Path) -> Config:
     home = _root_of(folder) or folder
     site_copy = home / "config" / folder.name / path.resolve().name  # with what `sealift-runtime config` has set
     path = site_copy if home != folder and site_copy.exists() else path
-    values, lines = _read(path)
     try:
-        return Config.model_validate({"state_dir": home / "state"} | values, context={"folder": folder})
-    except ValidationError as invalid:
-        problems = []
-        for error in invalid.errors():
-            key, message = str(error["loc"][0]), error["msg"].removeprefix("Value error, ")
-            if error["type"] == "extra_forbidden":
-                message = (
-                    f"unknown key; the nearest is `{difflib.get_close_matches(key, Config.model_fields, 1, 0)[0]}`"
-                )
-            problems.append(f"\n  {path}:{lines.get(key, 1)}: {key}: {message}")
-        raise UsageError(f"{path} is not a valid config{''.join(problems)}") from invalid
+        document = Document(path, as_text=True)
+        if not isinstance(given := document.content or {}, dict):
+            raise UsageError(f"{path}:1: expected `key: value` lines")
+        default = {"state_dir": home / "state"}
+        values = default | {key: value for key, value in given.items() if value is not None}
+        return document.read(Config, values, context=default | {"folder": folder})
+    except UsageError as error:
+        raise UsageError(f"{path} is not a valid config\n  {error}") from error
+
+
+def is_in_a_release(path: Path, folder: Path) -> bool:
+    return _root_of(folder) is not None and path.is_relative_to(folder)
+
+
+def secret(path: Path) -> str:
+    """Read at each use, so that a site can change it while the agent runs."""
+    try:
+        text = path.read_text("utf-8-sig").strip()
+    except (OSError, UnicodeError) as error:
+        raise Unreached("secret_unreadable", f"{path} cannot be read as UTF-8 text") from error
+    if not text.isprintable():
+        raise Unreached("secret_unreadable", f"{path} must hold one line")
+    return text
 
 
 def _root_of(folder: Path) -> Path | None:
     """Where a release's state outlives it: above ROOT/releases/NAME, or beside one that tar unpacked."""
-    if not (folder / _RELEASE_MARK).exists():
+    if not (folder / release.MARK).exists():
         return None
     return folder.parent.parent if folder.parent.name == "releases" else folder.with_name(f"{folder.name}.root")
-
-
-def _read(path: Path) -> tuple[dict[str, str], dict[str, int]]:
-    """Each value as the text that was typed, and its line. The types come from `Config`, not from YAML."""
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise UsageError(f"{path} is over {MAX_BYTES} bytes")
-        with path.open("rb") as file:
-            top = yaml.compose(file, yaml.SafeLoader)
-    except (OSError, yaml.YAMLError, RecursionError) as error:
-        raise UsageError(f"cannot read {path} as UTF-8 YAML: {error}") from error
-    if top is not None and not isinstance(top, yaml.MappingNode):
-        raise UsageError(f"{path}: expected `key: value` lines")
-    values, lines = {}, {}
-    for key, value in top.value if top else []:
-        line = key.start_mark.line + 1
-        if not isinstance(key, yaml.ScalarNode) or not isinstance(value, yaml.ScalarNode):
-            raise UsageError(f"{path}:{line}: expected one value, found a list or a section")
-        if key.value in lines:
-            raise UsageError(f"{path}:{line}: `{key.value}` is given twice")
-        lines[key.value] = line
-        if not value.tag.endswith(":null"):
-            values[key.value] = value.value
-    return values, lines

@@ -1,5 +1,9 @@
 """Failures that a person or a caller can act on."""
 
+import difflib
+from collections.abc import Iterable
+from typing import Any
+
 
 class AgentError(Exception):
     """Ends a command with this message and no traceback."""
@@ -8,15 +12,56 @@ class AgentError(Exception):
 
 
 class UsageError(AgentError):
-    """A bad command line or config."""
+    """A bad command line, config, tool or skill."""
 
     exit_code = 2
 
 
-class RequestError(Exception):
-    """Ends one request with a structured error."""
+class TamperedError(AgentError):
+    exit_code = 3
 
-    def __init__(self, status: int, code: str, message: str, *, retryable: bool = False) -> None:
+
+class Failure(Exception):
+    """Ends one request or call with a structured error. The message may quote data, so only the code is logged."""
+
+    def __init__(self, code: str, message: str, *, retryable: bool = False) -> None:
         super().__init__(message)
-        self.status = status
-        self.body = {"status": "error", "error_code": code, "message": message, "retryable": retryable}
+        self.code, self.message, self.retryable = code, message, retryable
+
+    @property
+    def body(self) -> dict[str, Any]:
+        return {"status": "error", "error_code": self.code, "message": self.message, "retryable": self.retryable}
+
+
+class Fault(Failure):
+    """The other system failed, through no mistake of the caller's. What was asked of it may have been done."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message, retryable=True)
+
+
+class Unreached(Fault):
+    """The other system never got the call."""
+
+
+class Halt(BaseException):
+    """Ends a whole task. Neither an optional step nor a skill's `except Exception` goes on after it."""
+
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+class Abandoned(BaseException):
+    """The agent is stopping. The task has no outcome yet, and resumes after the next start."""
+
+
+def data_of(result: dict[str, Any]) -> Any:
+    """What a call gave, or its error raised again."""
+    if result["status"] != "success":
+        raise Failure(result["error_code"], result["message"], retryable=result["retryable"])
+    return result["data"]
+
+
+def nearest(word: object, known: Iterable[str]) -> str:
+    found = difflib.get_close_matches(str(word)[:100], list(known), 1, 0)
+    return f"the nearest is `{found[0]}`" if found else "there are none"

@@ -52,6 +52,11 @@ def build(job: Job) -> Built:
     config = own_files.add(source, payload)
 
     settings.of(source)  # the recipe's own mistakes come before any long step
+    agent = None
+    if recipe.agent:
+        from sealift import agent_files
+
+        agent = agent_files.add_and_check(source, payload)
     components: list[Component] = []
     held_back: list[str] = []
     passwords: list[bytes] = []
@@ -82,7 +87,7 @@ def build(job: Job) -> Built:
     checks["vulnerabilities"] = _enforce_policy(job, components)
     payload.add_bytes(review.SBOM_PATH, review.sbom(recipe.name, recipe.version, components), "sealift")
     checks["fit"] = _judge(job, needs, payload)
-    director, checks["rehearsal"] = _plan_rehearsal(job, needs, payload)
+    director, checks["rehearsal"] = _plan_rehearsal(job, needs, payload, agent.hosts if agent else [])
 
     described = {"arch": target.arch, "glibc": target.glibc, "cpu": target.cpu} if target.binds(recipe) else None
     parameters = recipe.model_dump(include={"name", "version", "conda", "agent"})
@@ -96,7 +101,7 @@ def build(job: Job) -> Built:
             "components": [c._asdict() for c in components if c.kind != "library"],
             "held_back": held_back,
             "provenance": review.provenance(table_sha256, parameters, components),
-        }
+        } | ({"tools": agent.tools_path} if agent else {})
         return documents.Release(
             recipe.name, recipe.version, start, env, recipe.state_version, needs, config, contents,
             table_length, table_sha256, running,
@@ -160,15 +165,18 @@ def _enforce_policy(job: Job, components: list[Component]) -> dict[str, Any]:
     return vulnerabilities.enforce(job.source, policy.vulnerabilities, components, job.cache)
 
 
-def _plan_rehearsal(job: Job, needs: documents.Needs, payload: Payload) -> tuple["Director | None", dict[str, Any]]:
+def _plan_rehearsal(
+    job: Job, needs: documents.Needs, payload: Payload, hosts: list[str]
+) -> tuple["Director | None", dict[str, Any]]:
     recipe = job.source.recipe
     if not (recipe.has_python or recipe.engine or recipe.conda or recipe.smoke or recipe.rehearsal.ready):
         return None, {"status": "not rehearsed", "reason": "the recipe has no Python, engine or smoke steps"}
     reason = recipe.rehearsal.skip or (None if job.rehearse else "built with --no-rehearsal")
     if reason is None:
+        from sealift.rehearsal import plan
         from sealift.rehearsal.director import Director
 
-        director = Director(job.source, job.target, needs, payload, job.cache)
+        director = Director(job.target, needs, plan.script(job.source, payload, hosts), job.cache)
         if (reason := director.obstacle()) is None:
             return director, director.record()
     say(f"not rehearsed: {reason}")

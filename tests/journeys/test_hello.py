@@ -13,6 +13,7 @@ import pytest
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
+from agents import children_of
 from support import PROGRAMS, REPOSITORY, agent, free_port, run, sealift, serving, wait_for, write
 
 pytestmark = pytest.mark.slow
@@ -37,7 +38,7 @@ def test_it_answers_inside_a_glibc_2_17_root_before_it_leaves(hello):
     folder, _, _, built = hello
     assert "Paris" in built.stderr
     shown = sealift("inspect", folder / "hello.tar.gz", "--json").json
-    assert shown["rehearsal"] == {"status": "passed", "glibc": "2.17", "steps": 3}
+    assert shown["rehearsal"] == {"status": "passed", "glibc": "2.17", "steps": 4}
     assert (shown["host"]["glibc"], shown["host"]["libraries"]) == ("2.17", [])
 
 
@@ -82,10 +83,6 @@ def test_nothing_in_the_release_names_the_staging_host(hello):
     run("grep", "-rlF", "-e", cache, "-e", hello[0], "-e", REPOSITORY, f"{hello[1]}/current/", code=1)
 
 
-def engines_of(process):
-    return [int(pid) for pid in Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()]
-
-
 def test_the_agent_outlives_its_engine_and_the_engine_never_outlives_the_agent(hello, frozen):
     _, root, port, _ = hello
     add = root / "current/env/bin/sealift-agent", "user", "add", "a", "--role", "user"
@@ -100,13 +97,12 @@ def test_the_agent_outlives_its_engine_and_the_engine_never_outlives_the_agent(h
         assert all(city in answer["result"] for city, answer in zip(["Paris", "Rome"] * 4, answers, strict=True))
         assert [ask("word " * count)["error_code"] for count in (3000, 1_000_000)] == ["context_overflow"] * 2
 
-        os.kill(engines_of(process)[0], signal.SIGKILL)
+        os.kill(children_of(process)[0], signal.SIGKILL)
         wait_for(lambda: client.get("/health").status_code == 503)
-        assert ask("Hello")["retryable"]
-        wait_for(lambda: client.get("/health").json()["model_loaded"])
-        assert ask("你好")["status"] == "success"
+        assert "Paris" in ask("What is the capital of France?")["result"]
+        assert client.get("/health").json()["model_loaded"]
 
-        status = Path(f"/proc/{engines_of(process)[0]}/status")
+        status = Path(f"/proc/{children_of(process)[0]}/status")
         process.kill()
         wait_for(lambda: "zombie" in (text := run("cat", status, code=None).stdout) or not text)
     run(frozen, "check", "--root", root)

@@ -5,6 +5,7 @@ import json
 import pytest
 
 import zoo
+from agents import children_of
 from sealift.models import headers, sizes
 from support import Project, free_port, run, sealift, serving, write
 
@@ -125,7 +126,7 @@ def test_an_adapter_is_converted_and_loaded_and_the_estimate_holds(served, froze
         client.post(
             "/invoke", json={"input": "word " * 1100}, headers={"Authorization": f"Bearer {token}"}
         ).raise_for_status()
-        (engine,) = run("cat", f"/proc/{process.pid}/task/{process.pid}/children").stdout.split()
+        (engine,) = children_of(process)
         facts = run("cat", *(f"/proc/{engine}/{name}" for name in ("cmdline", "maps", "status"))).stdout
     assert "models/tuned.gguf" in facts
     assert "libggml-cpu-" in facts and "libggml-cpu-x64" not in facts

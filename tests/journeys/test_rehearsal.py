@@ -105,3 +105,27 @@ def test_without_namespaces_the_bundle_says_so_under_its_signature(project):
         "reason": "the staging host does not allow user namespaces",
     }
     assert shown["release_id"] == rehearsed
+
+
+def test_an_agents_tools_and_skills_are_shipped_checked_and_shown(project):
+    tls = "tls_cert_path: /etc/agent/cert.pem\ntls_key_path: ${state_dir}/key.pem"
+    write(project.folder / "config.yaml", f"tools_config_path: site/tools.yaml\n{tls}")
+    tool = "- {name: look, description: a, endpoint: 'https://erp.example/a', secret_headers: {Authorization: %s}}"
+    write(project.folder / "site/tools.yaml", tool % "/etc/agent/token")
+    skill = write(project.folder / "skills/s/skill.yaml", "name: s\ndescription: a\nsteps:\n- tool: lok")
+    project.describe(
+        "agent: true\nsmoke: [{url: 'https://127.0.0.1:8000/health', expect: 'tools_count\":1'}]", start="[]"
+    )
+    assert f"{skill}:4: tool: there is no tool lok" in project.build("--no-rehearsal", code=2).stderr
+
+    write(skill, skill.read_text().replace("lok", "look"))
+    assert project.build().json["rehearsal"]["status"] == "passed"
+    assert list(sealift("inspect", project.bundle, "--json").json["tools"]) == ["look"]
+
+    write(project.folder / "skills/p/SKILL.md", "---\nname: p\ndescription: a\n---")
+    write(project.folder / "skills/p/graph.py", "import pytest")
+    assert "graph.py:1: ModuleNotFoundError" in project.build(code=1).stderr
+
+    write(project.payload / "token", "abc")
+    write(project.folder / "site/tools.yaml", tool % "token")
+    assert "a secret must not be in the release" in project.build(code=2).stderr

@@ -26,9 +26,12 @@ def add_files(payload: Payload) -> None:
 def of(source: RecipeFile, payload: Payload) -> Operation:
     recipe, spec, allowed = source.recipe, source.recipe.health, settings.of(source)
     run = start_command.resolve(source, payload, spec.run, "health") if spec.run else []
-    url = spec.url or (None if spec.run or spec.heartbeat else _default_url(source))
+    agent = agent_config.read(source)
+    has_tls = bool(agent and agent.tls_key_path)  # which the runtime does not speak
+    heartbeat = spec.heartbeat or (has_tls and not (spec.url or spec.run))
+    url = spec.url or (None if spec.run or heartbeat else _default_url(source))
     operation = Operation(
-        Health(url, tuple(run), spec.heartbeat, spec.timeout, spec.stale), allowed, recipe.memory_limit or 0
+        Health(url, tuple(run), heartbeat, spec.timeout, spec.stale), allowed, recipe.memory_limit or 0
     )
     if spec.url:
         if unknown := [

@@ -89,8 +89,10 @@ def _for_the_agent(text: str, key: str, setting: Setting) -> Iterator[str]:
     if key not in config.Config.model_fields:
         yield f"the agent has no such key; {nearest(key, config.Config.model_fields)}"
         return
-    if key == "host" or "Path" in str(config.Config.model_fields[key].annotation):
-        yield "the agent's address and files are part of what is signed"
+    if key.startswith(("host", "model_endpoints", "allowed_", "escalation_")) or "Path" in str(
+        config.Config.model_fields[key].annotation
+    ):
+        yield "the agent's addresses and files are part of what is signed"
         return
     if not setting.restart and key not in config.LIVE:
         yield f"the agent takes only these without a restart: {', '.join(config.LIVE)}"

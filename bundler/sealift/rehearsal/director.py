@@ -11,8 +11,6 @@ from sealift import frozen, toolchain, tools
 from sealift.audit import baseline
 from sealift.cache import Cache
 from sealift.keys import Signer
-from sealift.pack.payload import Payload
-from sealift.recipe.reader import RecipeFile
 from sealift.recipe.targets import Target
 from sealift.rehearsal import plan, system
 from sealift_runtime import disk
@@ -30,9 +28,9 @@ UNSHARE = ["unshare", "--user", "--map-root-user", "--net", "--uts", "--pid", "-
 
 
 class Director:
-    def __init__(self, source: RecipeFile, target: Target, needs: Needs, payload: Payload, cache: Cache) -> None:
+    def __init__(self, target: Target, needs: Needs, script: plan.Script, cache: Cache) -> None:
         self._target, self._needs, self._cache = target, needs, cache
-        self._script = plan.script(source, payload)
+        self._script = script
         # The newest packaged glibc that the target has, or the next one up if the release needs more.
         least = max(map(version_tuple, [target.newest_within(toolchain.SYSROOTS), needs.glibc or "0"]))
         self._glibc = next((g for g in toolchain.SYSROOTS if version_tuple(g) >= least), toolchain.SYSROOTS[-1])

@@ -11,6 +11,7 @@ from sealift.recipe.reader import RecipeFile
 from sealift.recipe.schema import Smoke
 
 KEY = "trust.jsonl"  # in the top
+ROOT = "/srv/app"
 
 
 class Script(BaseModel):
@@ -18,6 +19,7 @@ class Script(BaseModel):
     steps: list[Smoke] = []
     timeout: int = 0
     allow: list[str] = []
+    tls: tuple[Path, Path] | None = None  # where the host will have its certificate and key
 
 
 class Plan(BaseModel):
@@ -34,14 +36,16 @@ class Outcome(BaseModel):
     answers: list[str] = []
 
 
-def script(source: RecipeFile, payload: Payload) -> Script:
+def script(source: RecipeFile, payload: Payload, hosts: list[str]) -> Script:
+    """`hosts` are those that the agent's signed files name."""
     recipe, settings = source.recipe, source.recipe.rehearsal
     agent = _agent_script(source)
     steps = [
         step.model_copy(update={"run": start_command.resolve(source, payload, step.run, "smoke")}) if step.run else step
         for step in (*agent.steps, *recipe.smoke)
     ]
-    return Script(ready=settings.ready, steps=steps, timeout=settings.timeout, allow=settings.allow + agent.allow)
+    allow = settings.allow + agent.allow + hosts
+    return Script(ready=settings.ready, steps=steps, timeout=settings.timeout, allow=allow, tls=agent.tls)
 
 
 def _agent_script(source: RecipeFile) -> Script:
@@ -49,11 +53,15 @@ def _agent_script(source: RecipeFile) -> Script:
     if (config := agent_config.read(source)) is None:
         return Script()
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(config.host, config.host)  # any address is local in a rehearsal
-    address = f"http://{f'[{host}]' if ':' in host else host}:{config.port}"
+    address = f"http{'s' * bool(config.tls_key_path)}://{f'[{host}]' if ':' in host else host}:{config.port}"
     name = Path(source.recipe.config or "").name
     add_user = ["sealift-agent", "user", "add", "rehearsal", "--role", "user", "--config", name]
-    steps = [Smoke(run=add_user, save="TOKEN")]
+    steps = [Smoke(run=add_user, save="TOKEN"), Smoke(run=["sealift-agent", "check", "--config", name])]
     if source.recipe.engine and source.recipe.models:
-        token, question = {"Authorization": "Bearer ${TOKEN}"}, {"input": "Say hello."}
-        steps.append(Smoke(url=f"{address}/invoke", headers=token, json=question, expect='"status":"success"'))
-    return Script(steps=steps, allow=[host])
+        token, question = {"Authorization": "Bearer ${TOKEN}"}, {"input": "Say hello.", "mode": "chat"}
+        steps.append(Smoke(url=f"{address}/invoke", headers=token, json=question, expect='"result":"'))
+    pair = [
+        Path(ROOT, path.relative_to(config.folder)) if path.is_relative_to(config.folder) else path  # under state/
+        for path in filter(None, (config.tls_cert_path, config.tls_key_path))
+    ]
+    return Script(steps=steps, allow=[host], tls=(pair[0], pair[1]) if pair else None)

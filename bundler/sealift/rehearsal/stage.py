@@ -19,14 +19,13 @@ import requests
 from sealift.recipe.schema import Smoke
 from sealift.rehearsal import system
 from sealift.rehearsal.network import Watch
-from sealift.rehearsal.plan import KEY, Outcome, Plan
+from sealift.rehearsal.plan import KEY, ROOT, Outcome, Plan
 from sealift_runtime.check import authenticate
 from sealift_runtime.root import Root
 from sealift_runtime.service.health import Probe
 from sealift_runtime.start import SYSTEM_PATH, environment
 
 _RUNTIME = "/opt/runtime/sealift-runtime"
-_ROOT = "/srv/app"
 _NO_GPU = ("--despite", "gpu")
 _SETTLE = 2.0  # how long an application with nothing to answer is watched
 _STOP = 15.0
@@ -55,6 +54,9 @@ class _Stage:
             self._operate(
                 "the install failed", "install", "-", "--trust", f"/{KEY}", *_NO_GPU, stdin=self._plan.bundle_fd
             )
+            if self._script.tls:
+                self._http.verify = False
+                system.make_certificate(*(self._top / path.relative_to("/") for path in self._script.tls))
             self._run_application()
             self._operate("the application changed its own release, so it would never start again", "check")
         except _FailureError as error:
@@ -99,16 +101,16 @@ class _Stage:
         )
 
     def _operate(self, failure: str, *arguments: str, stdin: int = subprocess.DEVNULL) -> None:
-        process = self._spawn([_RUNTIME, *arguments, "--root", _ROOT], subprocess.PIPE, stdin=stdin)
+        process = self._spawn([_RUNTIME, *arguments, "--root", ROOT], subprocess.PIPE, stdin=stdin)
         complaint = process.communicate()[1]
         if process.returncode:
             raise _FailureError(failure, *complaint.decode(errors="replace").splitlines()[:20])
 
     def _run_application(self) -> None:
         with self._log.open("wb") as log:
-            self._application = self._spawn([_RUNTIME, "start", "--root", _ROOT, *_NO_GPU], log)
+            self._application = self._spawn([_RUNTIME, "start", "--root", ROOT, *_NO_GPU], log)
         try:
-            root = Root(self._top / _ROOT.lstrip("/"))
+            root = Root(self._top / ROOT.lstrip("/"))
             self._wait("it did not start", lambda: self._application.poll() == 0 or root.runner() is not None)
             if Probe(root, authenticate(root.active(), root.trust())).can_ask:
                 self._wait("its health check did not pass", self._is_well)
@@ -142,7 +144,7 @@ class _Stage:
 
     def _is_well(self) -> bool:
         time.sleep(0.2)
-        return self._spawn([_RUNTIME, "health", "--root", _ROOT], subprocess.DEVNULL).wait() == 0
+        return self._spawn([_RUNTIME, "health", "--root", ROOT], subprocess.DEVNULL).wait() == 0
 
     def _status_of(self, url: str) -> int | None:
         try:

@@ -1,7 +1,13 @@
 """A root folder like the target's, and no richer: its glibc, the base libraries, and a shell."""
 
 import shutil
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from sealift import conda, toolchain
 from sealift.audit import baseline
@@ -56,3 +62,17 @@ def build(cache: Cache, glibc: str) -> Path:
                 (out / "usr/bin" / program.name).symlink_to(f"../../opt/shell/bin/{program.name}")
 
     return cache.step("system", conda.pins(environment), make, f"preparing a root with glibc {glibc}", fetches=True)
+
+
+def make_certificate(certificate: Path, key: Path) -> None:
+    """A throwaway one, since the site's own never comes to staging."""
+    private, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string(f"CN={HOSTNAME}")
+    signed = x509.CertificateBuilder(name, name, private.public_key(), 1, now, now + timedelta(1)).sign(
+        private, SHA256()
+    )
+    secret = private.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    for path, content in ((key, secret), (certificate, signed.public_bytes(Encoding.PEM))):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab") as file:  # the two may be one file
+            file.write(content)

@@ -51,7 +51,7 @@ def read(path: str, trust: Trust | None) -> Dossier:
         bundle = Bundle(source, trust, at_least=1)
         config = bundle.release.config
         kept: dict[str, dict[int, bytes]] = {
-            name: {} for name in (SBOM_PATH, TOOLS_PATH, config.path if config else "")
+            name: {} for name in (SBOM_PATH, _tools_path(bundle), config.path if config else "")
         }
 
         def keep(span: Span, chunk: memoryview) -> None:
@@ -66,6 +66,10 @@ def read(path: str, trust: Trust | None) -> Dossier:
     except (AttributeError, LookupError, TypeError, ValueError) as error:  # the runtime acts on none of this
         raise MalformedError(f"the bundle's description of its contents is not well formed: {error!r}") from error
     return Dossier(bundle, summary, texts[SBOM_PATH])
+
+
+def _tools_path(bundle: Bundle) -> str:
+    return str(bundle.release.contents.get("tools", TOOLS_PATH))
 
 
 def _summarize(bundle: Bundle, texts: dict[str, bytes]) -> dict[str, Any]:
@@ -90,7 +94,7 @@ def _summarize(bundle: Bundle, texts: dict[str, bytes]) -> dict[str, Any]:
         "state_version": release.state_version,
         "host": release.host.to_json(),
         "config": release.config and release.config._asdict() | {"text": _text(texts[release.config.path])},
-        "tools": _tools(texts[TOOLS_PATH]),
+        "tools": _tools(texts[_tools_path(bundle)]),
         "files": len(files),
         "installed_bytes": sum(entry.size for entry in files),
         "bundle_bytes": bundle.length,

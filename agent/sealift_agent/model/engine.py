@@ -7,14 +7,14 @@ import os
 import signal
 import tempfile
 from collections import deque
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import httpx
 
-from sealift_agent.config import Config
-from sealift_agent.errors import AgentError, UsageError
+from sealift_agent import disk
+from sealift_agent.config import Config, Endpoint
+from sealift_agent.errors import AgentError, Failure, UsageError
+from sealift_agent.model.servers import Server
 
 log = logging.getLogger(__name__)
 
@@ -22,52 +22,55 @@ _PR_SET_PDEATHSIG = 1
 _RESTART_PAUSE = 1.0
 
 
-class Engine:
+class Engine(Server):
+    """It starts when it is first needed, and stops when its loop's work is cancelled."""
+
     def __init__(self, config: Config) -> None:
         for key in ("model_path", "model_lora_path", "engine_path"):
             if (path := getattr(config, key)) and not path.is_file():
                 raise UsageError(f"{key}: {path} is not a file")
+        super().__init__(Endpoint(url="http://engine"))
         self._config = config
         self._last_lines: deque[str] = deque(maxlen=15)
-        self.is_ready = False
+        self._supervisor: asyncio.Task[None] | None = None
+        self._has_worked = False
         self.failure: AgentError | None = None  # set if it never came up
-        self.client: httpx.AsyncClient
 
-    @asynccontextmanager
-    async def running(self, on_failure: Callable[[], None]) -> AsyncIterator[None]:
-        with tempfile.TemporaryDirectory(prefix=".engine-", dir=self._config.state_dir) as private:
-            # Through a descriptor, since a socket's path has at most 107 bytes and the state folder's may be longer.
-            fd = os.open(private, os.O_PATH)
-            transport = httpx.AsyncHTTPTransport(uds=f"/proc/self/fd/{fd}/engine.sock", verify=False)
-            self.client = httpx.AsyncClient(
-                transport=transport, base_url="http://engine", timeout=self._config.model_timeout, trust_env=False
-            )
-            supervisor = asyncio.create_task(self._supervise(Path(private), on_failure))
-            try:
-                yield
-            finally:
-                supervisor.cancel()
-                with suppress(asyncio.CancelledError):
-                    await supervisor
-                await self.client.aclose()
-                os.close(fd)
+    async def ready(self) -> None:
+        self._supervisor = self._supervisor or asyncio.create_task(self._supervise())
+        while not self.is_ready:
+            if self.failure:
+                raise Failure("model_unavailable", str(self.failure))
+            await asyncio.sleep(0.02)
 
-    async def _supervise(self, private: Path, on_failure: Callable[[], None]) -> None:
-        has_worked = False
-        while True:
-            try:
-                status = str(await self._run_once(private))
-            except OSError as error:
-                status = str(error)
-            has_worked |= self.is_ready
-            self.is_ready = False
-            report = "\n  ".join([f"the engine ended ({status})", *self._last_lines])
-            if not has_worked:
-                self.failure = AgentError(report)
-                on_failure()
-                return
+    async def probe(self) -> None:
+        """The supervisor knows already."""
+        await asyncio.sleep(0.05)  # for it to hear of a death that a call has just met
+
+    async def _supervise(self) -> None:
+        # Through a descriptor, since a socket's path has at most 107 bytes and the state folder's may be longer.
+        with (
+            tempfile.TemporaryDirectory(prefix=".engine-", dir=self._config.state_dir) as private,
+            disk.opened(private, os.O_PATH) as fd,
+        ):
+            limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
+            socket = httpx.AsyncHTTPTransport(uds=f"/proc/self/fd/{fd}/engine.sock", verify=False, limits=limits)
+            self.client = httpx.AsyncClient(transport=socket, timeout=None, trust_env=False)
+            while not self.failure:
+                await self._run_and_report(Path(private))
+
+    async def _run_and_report(self, private: Path) -> None:
+        try:
+            status = str(await self._run_once(private))
+        except OSError as error:
+            status = str(error)
+        self.is_ready = False
+        report = "\n  ".join([f"the engine ended ({status})", *self._last_lines])
+        if self._has_worked:
             log.error("%s\nstarting it again", report)
             await asyncio.sleep(_RESTART_PAUSE)
+        else:
+            self.failure = AgentError(report)
 
     async def _run_once(self, private: Path) -> int:
         (private / "engine.sock").unlink(missing_ok=True)
@@ -97,9 +100,8 @@ class Engine:
     async def _await_model(self) -> None:
         while not self.is_ready:
             await asyncio.sleep(0.05)
-            with suppress(httpx.TransportError):
-                self.is_ready = (await self.client.get("/health")).is_success
-        log.info("the model is loaded")
+            await super().probe()
+        self._has_worked = True
 
     def _environment(self) -> dict[str, str]:
         """Only which cards to use, and where compiled PTX is kept. LLAMA_ARG_* variables could change any setting."""

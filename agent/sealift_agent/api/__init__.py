@@ -1,0 +1,1 @@
+"""The HTTP and MCP interfaces, and the server that runs them."""

@@ -1,0 +1,125 @@
+"""Who is calling, what they sent, and how a refusal looks."""
+
+import time
+from contextlib import suppress
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import BaseModel, ValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from sealift_agent import metrics, values
+from sealift_agent.agent import Agent
+from sealift_agent.errors import Failure
+from sealift_agent.users import User
+
+Body = TypeVar("Body", bound=BaseModel)
+
+_STATUS = {
+    "unauthorized": 401,
+    "forbidden": 403,
+    "not_found": 404,
+    "unknown_skill": 404,
+    "method_not_allowed": 405,
+    "idempotency_conflict": 409,
+    "input_too_large": 413,
+    "queue_full": 429,
+    "state_unavailable": 503,
+    "audit_unavailable": 503,
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+class Refusal(BaseModel):
+    status: str
+    error_code: str
+    message: str
+    retryable: bool
+
+
+class Json(Response):
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return values.dump(content).encode()
+
+
+class Door:
+    def __init__(self, app: FastAPI, agent: Agent) -> None:
+        self._agent = agent
+        self._stranger_audited = 0.0
+        for kind in (Failure, HTTPException, RequestValidationError):
+            app.add_exception_handler(kind, self._refuse)
+
+    def caller(self, request: Request, bearer: _Bearer) -> User:
+        if not (bearer and (user := self._agent.users.with_token(bearer.credentials.strip()))):
+            raise Failure("unauthorized", "expected `Authorization: Bearer TOKEN` with a user's token")
+        request.state.user = user.name
+        return user
+
+    async def content(self, request: Request) -> bytes:
+        """Read only after the caller is known, and no further than the limit."""
+        body, limit = bytearray(), self._agent.settings.now.max_input_size_bytes
+        try:
+            async for part in request.stream():
+                body += part
+                if len(body) > limit:
+                    raise Failure("input_too_large", f"a request has at most {limit} bytes")
+        except ClientDisconnect as error:
+            raise Failure("invalid_request", "the body was cut") from error
+        return bytes(body)
+
+    async def read(self, request: Request, *forms: type[Body]) -> Body:
+        """As the first of the forms whose first field the body has, or else the last."""
+        content = await self.content(request) or b"{}"
+        try:
+            given = values.parse(content) if len(content) < 1 << 16 else await run_in_threadpool(values.parse, content)
+            fitting = (form for form in forms if isinstance(given, dict) and next(iter(form.model_fields)) in given)
+            return next(fitting, forms[-1]).model_validate(given)
+        except ValidationError as invalid:
+            raise _invalid(invalid.errors(include_input=False)) from invalid
+        except ValueError as error:
+            raise Failure("invalid_request", f"the body is not UTF-8 JSON: {error}") from error
+
+    def _refuse(self, request: Request, error: Exception) -> Response:
+        headers = dict(getattr(error, "headers", None) or {})
+        if isinstance(error, HTTPException):
+            error = Failure(error.detail.lower().replace(" ", "_"), error.detail)
+        failure = _invalid(error.errors()) if isinstance(error, RequestValidationError) else error
+        assert isinstance(failure, Failure)
+        metrics.REFUSALS.labels(failure.code).inc()
+        user = getattr(request.state, "user", None)
+        if user or time.monotonic() - self._stranger_audited > 1:  # or anyone could fill the disk
+            self._stranger_audited = self._stranger_audited if user else time.monotonic()
+            route, address = getattr(request.scope.get("route"), "path", None), request.client and request.client.host
+            with suppress(Failure):
+                facts = {"error_code": failure.code, "route": route, "address": address}
+                self._agent.audit.record("request:refused", "error", None, user, **facts)  # type: ignore[arg-type]
+        status = _STATUS.get(failure.code, 422)
+        return Json(failure.body, status, headers | _HEADERS.get(status, {}))
+
+
+def body_of(*forms: type[BaseModel]) -> dict[str, Any]:
+    """For the API's description, since the routes read their own bodies."""
+
+    def written_out(part: Any, definitions: dict[str, Any]) -> Any:
+        if isinstance(part, list):
+            return [written_out(each, definitions) for each in part]
+        if not isinstance(part, dict):
+            return part
+        if "$ref" in part:
+            return definitions[part["$ref"].rpartition("/")[2]]
+        return {key: written_out(each, definitions) for key, each in part.items()}
+
+    schemas = [written_out(schema, schema.pop("$defs", {})) for schema in (form.model_json_schema() for form in forms)]
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": {"anyOf": schemas}}}}}
+
+
+def _invalid(errors: Any) -> Failure:
+    causes = [f"{'.'.join(map(str, error['loc'][:2]))[:100] or 'body'}: {error['msg']}" for error in errors[:5]]
+    return Failure("invalid_request", "; ".join(causes))

@@ -1,0 +1,77 @@
+"""The caller's tools and skills over MCP. Each call is a task, so it passes the same queue and gateway."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from mcp import types
+from mcp.server import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.responses import Response
+from starlette.types import Message, Receive, Scope, Send
+
+from sealift_agent import __version__, values
+from sealift_agent.catalog import Catalog
+from sealift_agent.errors import Failure
+from sealift_agent.schemas import Json
+from sealift_agent.tasks.requests import Execution, Request, ToolCall
+from sealift_agent.users import User
+
+_SKILL = "skill."  # no tool's name has a dot
+
+
+class Exchange(Response):
+    """One stateless request, answered by a server that knows only this user."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        user: User,
+        content: bytes,
+        perform: Callable[[User, Request, str | None], Awaitable[Json]],
+    ) -> None:
+        super().__init__()
+        self._catalog, self._user, self._content, self._perform = catalog, user, content, perform
+        try:
+            values.parse(content)
+        except ValueError as error:
+            raise Failure("invalid_request", f"the body is not UTF-8 JSON: {error}") from error
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        unread = [{"type": "http.request", "body": self._content}]
+
+        async def receive_again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        server = Server("sealift-agent", version=__version__, on_list_tools=self._list, on_call_tool=self._call)
+        size = len(self._content)
+        manager = StreamableHTTPSessionManager(server, json_response=True, stateless=True, max_request_body_size=size)
+        async with manager.run():
+            await manager.handle_request(scope, receive_again, send)
+
+    async def _list(self, _: Any, __: Any) -> types.ListToolsResult:
+        everything = self._catalog.tools | {_SKILL + name: skill for name, skill in self._catalog.skills.items()}
+        tools = [
+            types.Tool(
+                name=name,
+                description=each.description,
+                input_schema=each.takes.public,
+                annotations=types.ToolAnnotations(read_only_hint=getattr(each, "read_only", None)),
+            )
+            for name, each in everything.items()
+            if self._user.has_one_of(each.roles)
+        ]
+        return types.ListToolsResult(tools=tools)
+
+    async def _call(self, _: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+        name, arguments = params.name[:128].removeprefix(_SKILL) or "?", params.arguments or {}
+        is_skill = params.name.startswith(_SKILL)
+        request = Execution(skill_name=name, params=arguments) if is_skill else ToolCall(tool=name, arguments=arguments)
+        key = str(dict(params.meta or {}).get("sealift/idempotency_key", ""))[:255]
+        try:
+            answer = await self._perform(self._user, request, key)
+        except Failure as failure:
+            answer = failure.body
+        if is_done := answer["status"] in ("success", "degraded"):
+            answer["data"] = answer.pop("result")
+        text = types.TextContent(type="text", text=values.dump(answer))
+        return types.CallToolResult(content=[text], structured_content=answer, is_error=not is_done)

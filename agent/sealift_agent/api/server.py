@@ -1,0 +1,116 @@
+"""`sealift-agent serve`: the agent, its queue and the HTTP server, started and stopped together."""
+
+import asyncio
+import fcntl
+import gc
+import logging
+import os
+import signal
+import socket
+import ssl
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import uvicorn
+
+from sealift_agent.agent import Agent
+from sealift_agent.config import LIVE, Config, load
+from sealift_agent.errors import AgentError, Failure, UsageError
+
+log = logging.getLogger(__name__)
+
+_GRACE = 10  # seconds for running tasks, once a stop is asked for
+
+
+def serve(config: Config, path: Path) -> None:
+    reload_wanted = threading.Event()
+    signal.signal(signal.SIGHUP, lambda *_: reload_wanted.set())
+    _be_the_only_one(config)
+    listener = _listen(config)
+    agent = Agent(config, loads_the_model=True)
+    from sealift_agent.api import routes
+    from sealift_agent.tasks.queue import Queue
+    from sealift_agent.tasks.upkeep import Upkeep
+
+    queue = Queue(agent)
+    upkeep, engine = Upkeep(agent, queue), agent.model.engine
+
+    class Server(uvicorn.Server):
+        async def on_tick(self, counter: int) -> bool:
+            if reload_wanted.is_set():
+                reload_wanted.clear()
+                await asyncio.to_thread(_reload, agent, path)
+            return await super().on_tick(counter) or bool(engine and engine.failure)
+
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            await asyncio.gather(asyncio.to_thread(queue.stop, _GRACE), super().shutdown(sockets))
+            _record(agent, "agent:stop", "success")
+            agent.loop.cancel_all()
+
+    settings = uvicorn.Config(
+        routes.create(agent, queue, upkeep),
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        ws="none",
+        timeout_graceful_shutdown=_GRACE + 3,
+        ssl_certfile=config.tls_cert_path,
+        ssl_keyfile=config.tls_key_path,
+    )
+    try:
+        settings.load()
+    except (OSError, ssl.SSLError) as error:
+        raise UsageError(f"cannot use {config.tls_cert_path} and {config.tls_key_path} for TLS: {error}") from error
+    _record(agent, "agent:start", "success")
+    upkeep.start()
+    gc.freeze()  # the libraries' objects are here to stay, and need not be searched during each request
+    log.info("listening on %s port %d", config.host, config.port)
+    Server(settings).run([listener])
+    if engine and engine.failure:
+        raise engine.failure
+
+
+def _listen(config: Config) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in config.host else socket.AF_INET
+        listener = socket.create_server((config.host, config.port), family=family)
+    except OSError as error:
+        raise AgentError(f"cannot listen on {config.host} port {config.port}: {error.strerror}") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _be_the_only_one(config: Config) -> None:
+    """Two would both resume the same tasks. The lock lasts as long as the process."""
+    config.state_db_path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        fd = os.open(config.state_db_path.with_suffix(".lock"), os.O_RDWR | os.O_CREAT)
+        fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError as error:
+        raise AgentError(f"another agent is serving from {config.state_db_path}") from error
+
+
+def _reload(agent: Agent, path: Path) -> None:
+    """All or nothing. The runtime is told of a refusal, and puts the old values back."""
+    old = agent.settings.now
+    try:
+        new = load(path)
+        changed = [key for key in Config.model_fields if getattr(old, key) != getattr(new, key)]
+        if fixed := [key for key in changed if key not in LIVE]:
+            raise AgentError(f"these need a restart: {', '.join(fixed)}")
+        agent.audit.record("agent:reload", "success", changed=changed)
+    except (AgentError, Failure) as error:
+        log.error("the config was not reloaded: %s", error)
+        _record(agent, "agent:reload", "error")
+        if folder := os.environ.get("SEALIFT_RUN_DIR"):
+            Path(folder, "reload-refused").write_text(str(error), "utf-8")
+        return
+    agent.settings.now = new
+    logging.getLogger("sealift_agent").setLevel(new.log_level.upper())
+    log.info("the config is reloaded")
+
+
+def _record(agent: Agent, step: str, status: str) -> None:
+    with suppress(Failure):
+        agent.audit.record(step, status)

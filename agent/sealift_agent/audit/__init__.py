@@ -1,0 +1,1 @@
+"""What the agent did: the chained log, and a snapshot of each task."""

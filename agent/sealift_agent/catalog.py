@@ -1,0 +1,126 @@
+"""The tools and skills that a config names, read and held against each other. Every problem is told at once."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sealift_agent import values
+from sealift_agent.config import Config
+from sealift_agent.documents import Document, Location, Section
+from sealift_agent.errors import UsageError, nearest
+from sealift_agent.skills import check as skill_check
+from sealift_agent.skills.spec import STEPS, PythonSkill, Skill, SkillStep, Step, ToolStep, YamlSkill
+from sealift_agent.tools import check as tool_check
+from sealift_agent.tools.spec import KINDS, Tool
+
+Kind = TypeVar("Kind", bound=Section)
+
+
+class Catalog:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self.tools: dict[str, Tool] = {}
+        self.skills: dict[str, Skill] = {}
+        self._problems: list[str] = []
+        self._refused: set[Any] = set()  # names of tools with problems of their own
+        self._documents: dict[str, Document] = {}
+        for key, read in (("tools_config_path", self._read_tools), ("skills_dir", self._read_skills)):
+            if (path := getattr(config, key)).exists():
+                self._attempt(read, path)
+            elif key in config.model_fields_set:
+                self._problems.append(f"{key}: there is no {path}")
+        self._problems += self._skill_problems()
+        if self._problems:
+            raise UsageError("\n  ".join(["the tools and skills have problems", *self._problems]))
+
+    @property
+    def digest(self) -> str:
+        """Changes when a task that is under way might take another path."""
+        sources = [
+            skill.source.read_text(errors="replace") for skill in self.skills.values() if isinstance(skill, PythonSkill)
+        ]
+        return values.digest([[document.content for document in self._documents.values()], sources])
+
+    def only_reads(self, step: Step) -> bool:
+        if isinstance(step, SkillStep):
+            skill = self.skills[step.skill]
+            if isinstance(skill, PythonSkill):
+                return all(self.tools[name].read_only for name in skill.tools)
+            return isinstance(skill, YamlSkill) and all(map(self.only_reads, skill.steps))
+        return not isinstance(step, ToolStep) or self.tools[step.tool].read_only
+
+    def _attempt(self, read: Any, *arguments: Any) -> Any:
+        try:
+            return read(*arguments)
+        except UsageError as error:
+            self._problems.append(str(error))
+            return None
+
+    def _of_its_kind(self, kinds: dict[str, type[Kind]], document: Document, at: Location, written: Any) -> Kind:
+        if not isinstance(written, dict) or len(marks := [key for key in kinds if key in written]) != 1:
+            raise UsageError(*document.describe([(at, f"expected exactly one of the keys {', '.join(kinds)}")]))
+        return document.read(kinds[marks[0]], written, at, self._config.places)
+
+    def _read_tools(self, path: Path) -> None:
+        document, places = Document(path), {}
+        if not isinstance(document.content or [], list):
+            raise UsageError(f"{document.path}:1: expected a list, with each tool starting `- name:`")
+        for index, written in enumerate(document.content or []):
+            if (tool := self._attempt(self._of_its_kind, KINDS, document, (index,), written)) is None:
+                self._refused.add(str(written.get("name")) if isinstance(written, dict) else None)
+            elif tool.name in self.tools:
+                self._problems += document.describe([((index, "name"), f"there is a tool {tool.name} already")])
+            else:
+                self.tools[tool.name], places[tool.name] = tool, (index,)
+        for name, tool in list(self.tools.items()):
+            self._problems += document.describe(tool_check.problems(tool, self.tools, self._config), places[name])
+            if tool.takes.problems or tool.gives.problems:
+                self._refused.add(self.tools.pop(name).name)
+
+    def _read_skills(self, folder: Path) -> None:
+        if not folder.is_dir():
+            raise UsageError(f"skills_dir: {folder} is not a folder")
+        for path in sorted(folder.iterdir()):
+            if path.is_dir() and not path.name.startswith((".", "_")):
+                self._attempt(self._read_skill, path)
+            elif path.suffix in (".yaml", ".yml") and not path.name.startswith("."):
+                self._problems.append(f"{path.resolve()}:1: a skill has its own folder, as in {path.stem}/skill.yaml")
+
+    def _read_skill(self, folder: Path) -> None:
+        is_yaml = (folder / "skill.yaml").exists()
+        if not (is_yaml or (folder / "SKILL.md").exists()):
+            raise UsageError(f"{folder}: expected skill.yaml, or SKILL.md and graph.py")
+        document = Document(folder / "skill.yaml") if is_yaml else Document(folder / "SKILL.md", header_only=True)
+        if not isinstance(written := document.content, dict):
+            raise UsageError(
+                f"{document.path}:1: expected `name:` and `description:`{' between --- lines' * (not is_yaml)}"
+            )
+        skill: Skill
+        if is_yaml and isinstance(written.get("steps"), list):
+            listed = enumerate(written["steps"])
+            steps = [self._attempt(self._of_its_kind, STEPS, document, ("steps", n), step) for n, step in listed]
+            if not all(steps):
+                return
+            written = written | {"steps": steps}
+        if is_yaml:
+            skill = document.read(YamlSkill, written)
+        else:
+            skill = document.read(PythonSkill, written | {"source": (folder / "graph.py").resolve()})
+        skill.accept(skill_check.implied_input(skill, self.tools))
+        problems = [(("input_schema", *at), message) for at, message in skill.takes.problems]
+        if skill.name in self.skills:
+            problems.append((("name",), f"there is a skill {skill.name} already"))
+        if problems:
+            raise UsageError("\n  ".join(document.describe(problems)))
+        self.skills[skill.name], self._documents[skill.name] = skill, document
+
+    def _skill_problems(self) -> Iterator[str]:
+        for name, skill in self.skills.items():
+            if isinstance(skill, YamlSkill):
+                if not self._refused & {step.tool for step in skill.steps if isinstance(step, ToolStep)}:
+                    yield from self._documents[name].describe(skill_check.yaml_problems(skill, self.tools, self.skills))
+            elif isinstance(skill, PythonSkill):
+                unknown = [tool for tool in skill.tools if tool not in self.tools and tool not in self._refused]
+                problems = [(("tools",), f"there is no tool {tool}; {nearest(tool, self.tools)}") for tool in unknown]
+                yield from self._documents[name].describe(problems)
+                yield from skill_check.python_problems(skill, self.tools)

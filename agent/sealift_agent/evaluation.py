@@ -1,0 +1,49 @@
+"""Score a skill on labelled cases."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from sealift_agent.documents import Document, Numeral, Section
+from sealift_agent.schemas import Json
+from sealift_agent.tasks.requests import Execution
+
+
+class Case(Section):
+    params: Json = Field(default_factory=dict)
+    expect: Any
+
+
+class Cases(Section):
+    skill: str
+    min_accuracy: float = Field(1, ge=0, le=1)
+    cases: list[Case] = Field(min_length=1)
+
+
+def read(path: Path) -> Cases:
+    document = Document(path)
+    return document.read(Cases, document.content)
+
+
+def score(cases: Cases, perform: Callable[[Execution], Json]) -> Json:
+    wrong = []
+    for number, case in enumerate(cases.cases, 1):
+        answer = perform(Execution(skill_name=cases.skill, params=case.params))
+        if answer["status"] != "success" or not _matches(answer["result"], case.expect):
+            found = answer.get("message") or answer.get("missing") or answer["result"]
+            wrong.append({"case": number, "expected": case.expect, "found": found, "task_id": answer["task_id"]})
+    total = len(cases.cases)
+    accuracy = (total - len(wrong)) / total
+    facts = {"skill": cases.skill, "cases": total, "right": total - len(wrong), "accuracy": accuracy, "wrong": wrong}
+    return {"ok": accuracy >= cases.min_accuracy} | facts
+
+
+def _matches(found: Any, expected: Any) -> bool:
+    """An object may have more fields than are expected."""
+    if isinstance(expected, dict):
+        return isinstance(found, dict) and all(key in found and _matches(found[key], expected[key]) for key in expected)
+    if isinstance(expected, list):
+        return isinstance(found, list) and len(found) == len(expected) and all(map(_matches, found, expected))
+    return bool(found == expected or (isinstance(expected, Numeral) and found == expected.number))

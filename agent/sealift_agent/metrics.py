@@ -1,0 +1,14 @@
+"""What /metrics shows. Labels are names from signed files, never a caller's text."""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+_SECONDS = (0.005, 0.02, 0.1, 0.5, 2, 10, 60, 300)
+
+TASKS = Histogram("sealift_task_seconds", "Finished tasks", ["status"], buckets=_SECONDS)
+UNFINISHED = Gauge("sealift_tasks_unfinished", "Tasks that are queued or running")
+REFUSALS = Counter("sealift_refusals", "Requests that never became tasks", ["error_code"])
+TOOL_CALLS = Histogram("sealift_tool_seconds", "Calls through the gateway", ["tool", "outcome"], buckets=_SECONDS)
+TOOL_UP = Gauge("sealift_tool_up", "Whether the tool answered its last probe", ["tool"])
+BREAKER_OPEN = Gauge("sealift_breaker_open", "Whether the tool's breaker is open", ["tool"])
+MODEL_CALLS = Histogram("sealift_model_seconds", "Calls to the model", ["outcome"], buckets=_SECONDS)
+AUDIT_FAILURES = Counter("sealift_audit_failures", "Audit lines that could not be written")

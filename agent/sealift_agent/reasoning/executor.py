@@ -1,0 +1,145 @@
+"""Answer one question: by a skill if one fits, and otherwise by calling tools until the model can."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sealift_agent import values
+from sealift_agent.catalog import Catalog
+from sealift_agent.errors import Failure, Halt
+from sealift_agent.model.client import Model
+from sealift_agent.model.context import Prompt, brief, said
+from sealift_agent.reasoning import offer
+from sealift_agent.run import Result, Run
+from sealift_agent.schemas import Json, Schema
+from sealift_agent.skills.spec import Skill
+from sealift_agent.tools.gateway import Gateway
+from sealift_agent.tools.spec import Tool
+
+_NONE = "none"
+_FINAL = ("approval_required", "outcome_unknown", "audit_unavailable")  # the model is not asked to find a way round
+
+
+class Executor:
+    """One for each task. The step budget is shared by all the questions that it is given."""
+
+    def __init__(
+        self, run: Run, catalog: Catalog, gateway: Gateway, model: Model, call_skill: Callable[..., Any]
+    ) -> None:
+        self.run, self.model = run, model
+        self._catalog, self._gateway, self._call_skill = catalog, gateway, call_skill
+        self._steps = 0
+        self._done: dict[str, Result] = {}  # by tool or skill, and arguments: a model that repeats itself acts once
+
+    def answer(self, position: str, prompt: Prompt) -> Any:
+        skills = self.skills(position, prompt)
+        if skills and (name := self._pick(f"{position}/route", "skill", prompt, offer.listing(skills))):
+            params = self._fill(f"{position}/params", prompt, self._catalog.skills[name])
+            if (key := values.digest(["skill", name, params])) not in self._done:
+                self._take_a_step()
+                self._done[key] = {"data": self._call_skill(self.run, f"{position}/skill", name, params)}
+            return self._done[key]["data"]
+        tools = self.tools(position, prompt)
+        converse = self._natively if tools and self.model.takes_tools(self.run) else self._by_schema
+        return converse(position, prompt, tools)
+
+    def skills(self, position: str, prompt: Prompt) -> list[Skill]:
+        choose = self._group_chooser(f"{position}/skills", prompt)
+        return offer.offered(self._catalog.skills.values(), self.run.user, prompt.question[0]["content"], choose)
+
+    def tools(self, position: str, prompt: Prompt) -> list[Tool]:
+        choose = self._group_chooser(f"{position}/tools", prompt)
+        return offer.offered(self._catalog.tools.values(), self.run.user, prompt.question[0]["content"], choose)
+
+    def _natively(self, position: str, prompt: Prompt, tools: list[Tool]) -> str:
+        described = [{"name": t.name, "description": t.description, "parameters": t.takes.public} for t in tools]
+        functions = [{"type": "function", "function": each} for each in described]
+        while True:
+            here = f"{position}/{len(prompt.exchanges)}"
+            reply = self.model.text(self.run, here, "answer", prompt, functions)
+            if not reply.calls:
+                self.run.state[position] = prompt.exchanges
+                return reply.text
+            asked, answers = [], []
+            for number, (name, written) in enumerate(reply.calls):
+                self._take_a_step()
+                result = self._call_as_written(f"{here}/{number}", name, written, tools)
+                call_id = values.digest([here, number])[:9]
+                asked.append({"id": call_id, "type": "function", "function": {"name": name, "arguments": written}})
+                answers.append(said("tool", self._shown(result)) | {"tool_call_id": call_id})
+            exchange = [said("assistant", reply.text) | {"tool_calls": asked}, *answers]
+            prompt = prompt._replace(exchanges=(*prompt.exchanges, exchange))
+
+    def _by_schema(self, position: str, prompt: Prompt, tools: list[Tool]) -> str:
+        """Name and arguments are asked for apart, each under a grammar, which small models get right more often."""
+        while tools:
+            here = f"{position}/{len(prompt.exchanges)}"
+            if not (name := self._pick(f"{here}/pick", "tool", prompt, offer.listing(tools))):
+                break
+            arguments = self._fill(f"{here}/fill", prompt, self._catalog.tools[name])
+            asked = said("assistant", f"I call {name} with {values.dump(arguments)}")
+            if any(exchange[0] == asked for exchange in prompt.exchanges):
+                break
+            self._take_a_step()
+            exchange = [asked, said("user", f"Result of {name}: {self._shown(self._call(here, name, arguments))}")]
+            prompt = prompt._replace(exchanges=(*prompt.exchanges, exchange))
+        self.run.state[position] = prompt.exchanges
+        request = f"Now answer my request from these results: {prompt.question[0]['content'][:300]}"
+        final = prompt._replace(request=request) if prompt.exchanges else prompt
+        return self.model.text(self.run, f"{position}/answer", "answer", final).text
+
+    def _call_as_written(self, position: str, name: str, written: str, tools: list[Tool]) -> Result:
+        try:
+            if not isinstance(arguments := values.parse(written or "{}"), dict):
+                raise ValueError("expected an object")
+            if name not in offer.listing(tools):
+                raise ValueError("there is no such tool")
+        except ValueError as error:
+            failure = Failure("invalid_arguments", f"the model's call of {name[:64]} cannot be made: {error}")
+            self.run.audit("model:call", "error", 0, [name, written], error_code=failure.code)
+            self.run.lack(position, "model:call", failure)
+            return failure.body
+        return self._call(position, name, arguments)
+
+    def _call(self, position: str, name: str, arguments: Json) -> Result:
+        key = values.digest(["tool", name, arguments])
+        result = self._done.get(key) or self._gateway.call(self.run, f"{position}/call", name, arguments)
+        if not self._catalog.tools[name].read_only:
+            self._done[key] = result
+        if result["status"] != "success":
+            failure = Failure(result["error_code"], result["message"])
+            if failure.code in _FINAL:
+                raise failure
+            self.run.lack(position, name, failure)
+        return result
+
+    def _shown(self, result: Result) -> str:
+        return brief(result.get("data", result), self.run.config.model_n_ctx)
+
+    def _take_a_step(self) -> None:
+        self._steps += 1
+        if self._steps > self.run.config.max_steps:
+            raise Halt(Failure("step_budget", f"the model had no answer after {self._steps - 1} steps (max_steps)"))
+
+    def _pick(self, position: str, kind: str, prompt: Prompt, choices: dict[str, str]) -> str | None:
+        lines = "\n".join(f"- {name}: {description}" for name, description in choices.items())
+        system = f"You choose the {kind} that a request needs. The {kind}s are:\n{lines}\n- {_NONE}: No {kind} fits."
+        request = f"Which {kind} do you need next? If the results answer the request, say {_NONE}."
+        asked = prompt._replace(system=f"{prompt.system}\n\n{system}".strip(), request=request * bool(prompt.exchanges))
+        name = self.model.choice(self.run, position, kind, asked, [*choices, _NONE])
+        return name if name in choices else None
+
+    def _group_chooser(self, position: str, prompt: Prompt) -> Callable[[dict[str, str]], str]:
+        return lambda groups: self._pick(position, "group", prompt, groups) or _NONE
+
+    def _fill(self, position: str, prompt: Prompt, chosen: Tool | Skill) -> Json:
+        if not chosen.takes.properties:
+            return {}
+        fields = {name: field or {"type": "string"} for name, field in chosen.takes.public["properties"].items()}
+        schema = Schema(chosen.takes.public | {"properties": fields, "additionalProperties": False})
+        system = (
+            f"You call {chosen.name}: {chosen.description}\n"
+            f"Write its arguments as JSON, with values from the conversation. Their schema: {values.dump(fields)}"
+        )
+        request = f"Write the arguments for {chosen.name}." * bool(prompt.exchanges)
+        asked = prompt._replace(system=f"{prompt.system}\n\n{system}".strip(), request=request)
+        return dict(self.model.structured(self.run, position, "arguments", asked, schema))

@@ -1,0 +1,166 @@
+"""What skill.yaml and the header of SKILL.md may say."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
+
+from sealift_agent.config import OneOrMore
+from sealift_agent.documents import Location, Section
+from sealift_agent.schemas import Json, Schema
+from sealift_agent.skills import templates
+from sealift_agent.skills.templates import Reference
+from sealift_agent.tools.spec import Name, Roles
+from sealift_agent.users import User
+
+USER, CALLER, ITEM = "user", "caller", "item"
+
+
+def _parsed(template: Any) -> Any:
+    for _, text in templates.texts(template):
+        templates.parse(text)
+    return template
+
+
+def _one_reference(text: str) -> str:
+    if not templates.whole(text):
+        raise ValueError('expected one list, as in "{{found.rows}}"')
+    return text
+
+
+def _condition(text: str) -> str:
+    templates.condition(text)
+    return text
+
+
+Template = Annotated[Any, AfterValidator(_parsed)]
+Params = Annotated[Json, AfterValidator(_parsed)]
+Rows = Annotated[str, AfterValidator(_one_reference)]
+Conditions = Annotated[list[Annotated[str, AfterValidator(_condition)]], OneOrMore]
+
+
+class Step(Section):
+    key: ClassVar[str]  # that marks this kind of step
+    templated: ClassVar[tuple[str, ...]]
+    per_item: ClassVar[tuple[str, ...]] = ()  # of those, the ones that see each item of the first
+
+    output: Name | None = None
+    when: Conditions = Field(default_factory=list)
+    for_each: Rows | None = None
+    optional: bool = False
+
+    @property
+    def label(self) -> str:
+        return self.output or self.key
+
+    def reads(self) -> Iterator[tuple[Location, Reference]]:
+        for key in ("when", "for_each", *self.templated):
+            yield from templates.references(getattr(self, key), (key,))
+
+
+class ToolStep(Step):
+    key, templated = "tool", ("params",)
+
+    tool: Name
+    params: Params = Field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return self.tool
+
+
+class SkillStep(Step):
+    key, templated = "skill", ("params",)
+
+    skill: Name
+    params: Params = Field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return self.skill
+
+
+class ModelStep(Step):
+    key, templated = "model", ("model",)
+
+    model: Annotated[str, AfterValidator(_parsed)]
+    choices: Annotated[list[str], Field(min_length=1)] | None = None
+    answer_schema: Json | None = Field(None, alias="schema")
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if self.choices and self.answer_schema:
+            raise ValueError("expected `choices` or `schema`, not both")
+        return self
+
+    @cached_property
+    def gives(self) -> Schema:
+        return Schema(self.answer_schema or {"type": "string"}, closed=True)
+
+
+class MapStep(Step):
+    key, templated, per_item = "map", ("map", "to"), ("to",)
+
+    map: Rows
+    to: Template
+
+
+class FilterStep(Step):
+    key, templated, per_item = "filter", ("filter", "where"), ("where",)
+
+    filter: Rows
+    where: Conditions
+
+
+class SortStep(Step):
+    key, templated, per_item = "sort", ("sort", "by"), ("by",)
+
+    sort: Rows
+    by: Rows = "{{item}}"
+    descending: bool = False
+    limit: int | None = Field(None, ge=1)
+
+
+class FormatStep(Step):
+    key, templated = "format", ("format",)
+
+    format: Template
+
+
+STEPS: dict[str, type[Step]] = {
+    kind.key: kind for kind in (ToolStep, SkillStep, ModelStep, MapStep, FilterStep, SortStep, FormatStep)
+}
+
+
+class Skill(Section):
+    name: Name
+    description: str
+    group: Name = "general"
+    roles: Roles = ("user",)
+    input_schema: Json | None = None
+
+    _takes: Schema = PrivateAttr()
+
+    @property
+    def takes(self) -> Schema:
+        return self._takes
+
+    def accept(self, implied: Json) -> None:
+        """Its own input_schema, or else the one that its steps imply."""
+        self._takes = Schema({"type": "object"} | (self.input_schema or implied), closed=bool(self.input_schema))
+
+    def admit(self, user: User, params: Json) -> Json:
+        user.require_one_of(self.roles, self.name)
+        return self.takes.admit(params, self.name)
+
+
+class YamlSkill(Skill):
+    steps: list[Step] = Field(min_length=1, max_length=500)
+    result: Template = None
+
+
+class PythonSkill(Skill):
+    tools: Annotated[list[Name], OneOrMore] = Field(default_factory=list)
+    source: Path

@@ -1,0 +1,79 @@
+"""What each kind of YAML step does."""
+
+import time
+from collections import ChainMap
+from typing import TYPE_CHECKING, Any
+
+from sealift_agent.errors import Failure
+from sealift_agent.skills import spec, templates
+from sealift_agent.skills.templates import Variables, render
+
+if TYPE_CHECKING:
+    from sealift_agent.skills.context import Context
+
+
+def holds(conditions: list[str], variables: Variables) -> bool:
+    return all(templates.condition(each)(variables) for each in conditions)
+
+
+def perform(step: spec.Step, context: "Context", position: str, variables: Variables) -> Any:
+    """An optional step that fails gives null, and in a loop the other items go on."""
+
+    def attempt(position: str, variables: Variables, *, whole_loop: bool = False) -> Any:
+        try:
+            if not whole_loop:
+                return _once(step, context, position, variables)
+            items = enumerate(_rows(step.for_each, variables))
+            return [attempt(f"{position}.{number}", _with(item, variables)) for number, item in items]
+        except Failure as failure:
+            if not step.optional:
+                raise
+            context.run.lack(position, step.label, failure)
+            return None
+
+    return attempt(position, variables, whole_loop=bool(step.for_each))
+
+
+def _once(step: spec.Step, context: "Context", position: str, variables: Variables) -> Any:
+    match step:
+        case spec.ToolStep():
+            return context.call_tool(position, step.tool, render(step.params, variables))
+        case spec.SkillStep():
+            return context.call_skill(position, step.skill, render(step.params, variables))
+        case spec.ModelStep():
+            schema = step.gives if step.answer_schema else None
+            return context.call_model(position, render(f"{step.model} ", variables).strip(), step.choices, schema)
+    context.run.brake.check()
+    started, status, value = time.monotonic(), "error", None
+    try:
+        value, status = _computed(step, variables), "success"
+    finally:
+        context.run.audit(f"step:{step.label}", status, started, None, value)
+    return value
+
+
+def _computed(step: spec.Step, variables: Variables) -> Any:
+    match step:
+        case spec.MapStep():
+            return [render(step.to, _with(item, variables)) for item in _rows(step.map, variables)]
+        case spec.FilterStep():
+            return [item for item in _rows(step.filter, variables) if holds(step.where, _with(item, variables))]
+        case spec.SortStep():
+            keyed = [(render(step.by, _with(item, variables)), item) for item in _rows(step.sort, variables)]
+            known = [pair for pair in keyed if pair[0] is not None]
+            if {templates.kind(key) for key, _ in known} not in (set(), {"number"}, {"string"}, {"boolean"}):
+                raise Failure("wrong_type", f"{step.by} is neither all numbers nor all text")
+            known.sort(key=lambda pair: pair[0], reverse=step.descending)
+            return ([item for _, item in known] + [item for key, item in keyed if key is None])[: step.limit]
+    assert isinstance(step, spec.FormatStep)
+    return render(step.format, variables)
+
+
+def _rows(template: str | None, variables: Variables) -> list[Any]:
+    if not isinstance(rows := render(template, variables), list | None):
+        raise Failure("wrong_type", f"{template} is not a list")
+    return rows or []
+
+
+def _with(item: Any, variables: Variables) -> Variables:
+    return ChainMap({spec.ITEM: item}, variables)  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""The signed list of tools, and the one gateway that every call passes."""

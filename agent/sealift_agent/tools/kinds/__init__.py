@@ -1,0 +1,32 @@
+"""How each kind of tool is called. A kind's libraries are imported only if a tool needs them."""
+
+from typing import Any, NamedTuple, Protocol
+
+from sealift_agent import values
+from sealift_agent.errors import Fault
+from sealift_agent.schemas import Json
+
+
+class Call(NamedTuple):
+    arguments: Json
+    user: str
+    roles: list[str]
+    trace_id: str
+    idempotency_key: str  # the same for a retry, and after a restart
+
+
+class Kind(Protocol):
+    """Both raise `Failure`. Both are cancelled on a timeout or an interrupt, and then leave nothing running."""
+
+    async def call(self, call: Call) -> Any: ...
+
+    async def probe(self) -> None: ...
+
+
+def decoded(content: bytes, output: str, encoding: str = "utf-8") -> Any:
+    try:
+        text = content.decode(encoding).removeprefix("\ufeff")
+        return text if output == "text" else values.parse(text) if text.strip() else None
+    except (ValueError, LookupError) as error:
+        wanted = "JSON" if output == "json" else f"{encoding} text"
+        raise Fault("invalid_output", f"the answer is not {wanted}: {str(error)[:200]}") from error

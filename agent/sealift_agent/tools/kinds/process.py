@@ -1,0 +1,113 @@
+"""Start a listed program with a clean environment, limits and no network, and leave nothing of it behind."""
+
+import asyncio
+import ctypes
+import errno
+import os
+import resource
+import shutil
+import signal
+import struct
+import sys
+import tempfile
+from asyncio.subprocess import PIPE, Process
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from sealift_agent.config import Config
+from sealift_agent.errors import Unreached
+from sealift_agent.tools.spec import Local
+
+_PATH = f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin"
+_PDEATHSIG, _SECCOMP, _NO_NEW_PRIVS, _FILTER = 1, 22, 38, 2
+_SOCKET = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}  # the kernel's name for the ABI, and the call
+_IO_URING_SETUP, _X32 = 425, 0x40000000
+_prctl = ctypes.CDLL(None).prctl
+_prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
+
+
+def _no_sockets() -> bytes:
+    """A seccomp filter. Unlike a network namespace it needs no privilege, under systemd or on CentOS 7."""
+    load, if_equal, if_at_least, answer = 0x20, 0x15, 0x35, 0x06
+    abi, socket = _SOCKET[os.uname().machine]
+    program = [  # each jump that is not 0 lands on the last line
+        (load, 0, 0, 4),
+        (if_equal, 0, 5, abi),
+        (load, 0, 0, 0),
+        (if_at_least, 3, 0, _X32),
+        (if_equal, 2, 0, socket),
+        (if_equal, 1, 0, _IO_URING_SETUP),
+        (answer, 0, 0, 0x7FFF0000),
+        (answer, 0, 0, 0x00050000 | errno.EACCES),
+    ]
+    return b"".join(struct.pack("HBBI", *line) for line in program)
+
+
+_LINES = ctypes.create_string_buffer(_no_sockets())
+_PROGRAM = ctypes.create_string_buffer(struct.pack("HP", len(_LINES) // 8, ctypes.addressof(_LINES)))
+
+
+class Started:
+    def __init__(self, process: Process) -> None:
+        assert process.stdin and process.stdout
+        self.process, self.stdin, self.stdout = process, process.stdin, process.stdout
+        self._complaints = b""
+        self.listening = asyncio.create_task(self._listen())
+
+    @property
+    def last_words(self) -> str:
+        return self._complaints.decode(errors="replace").strip().rpartition("\n")[2]
+
+    async def _listen(self) -> None:
+        assert self.process.stderr
+        while part := await self.process.stderr.read(1 << 16):
+            self._complaints = (self._complaints + part)[-300:]
+
+
+def find(program: str, config: Config) -> str:
+    if found := shutil.which(config.folder / program if "/" in program else program, path=_PATH):
+        return str(found)
+    raise Unreached("unavailable", f"the program {program} is not on this host")
+
+
+@asynccontextmanager
+async def started(
+    command: list[str], rules: Local, config: Config, env: dict[str, str], line_limit: int = 1 << 16
+) -> AsyncIterator[Started]:
+    def confine() -> None:
+        _prctl(_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+        _prctl(_NO_NEW_PRIVS, 1, 0, 0, 0)
+        if not rules.network:
+            _prctl(_SECCOMP, _FILTER, ctypes.addressof(_PROGRAM), 0, 0)
+        for limit, most in ((resource.RLIMIT_DATA, rules.memory_mb), (resource.RLIMIT_FSIZE, rules.max_file_mb)):
+            with suppress(ValueError):  # the agent's own is lower
+                resource.setrlimit(limit, (most << 20, most << 20))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+    config.scratch.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=config.scratch, ignore_cleanup_errors=True) as home:
+        clean = {"PATH": _PATH, "HOME": home, "TMPDIR": home, "LANG": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1"}
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *(find(command[0], config), *command[1:]),
+                cwd=config.folder,
+                env=clean | {"PYTHONUTF8": "1"} | rules.env | env,
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=PIPE,
+                limit=line_limit,
+                start_new_session=True,
+                preexec_fn=confine,
+            )
+        except OSError as error:
+            hint = "; see to its #! line and its line ends" * (error.errno in (errno.ENOENT, errno.ENOEXEC))
+            raise Unreached("unavailable", f"cannot start {command[0]}: {error.strerror}{hint}") from error
+        running = Started(process)
+        try:
+            yield running
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            running.listening.cancel()
+            process._transport.close()  # type: ignore[attr-defined]  # asyncio has no other way to close the pipes

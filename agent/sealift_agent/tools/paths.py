@@ -1,0 +1,80 @@
+"""Paths from callers: resolved, contained, and opened without following a link."""
+
+import copy
+import functools
+import hashlib
+import io
+import operator
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from sealift_agent import disk
+from sealift_agent.config import Config
+from sealift_agent.errors import Failure
+from sealift_agent.schemas import Json, Schema
+
+_FOLDER = os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+def resolved(start: Path, given: str) -> Path:
+    if len(given) > 4096 or any(character < " " for character in given):
+        raise Failure("path_not_allowed", "a path has at most 4096 characters, and no control characters")
+    return Path(os.path.realpath(start / given))
+
+
+def inside(folder: Path, given: str) -> Path:
+    if folder not in (path := resolved(folder, given)).parents:
+        raise Failure("path_not_allowed", "the path is not inside the tool's folder")
+    return path
+
+
+@contextmanager
+def parent_of(path: Path, *, make: bool = False) -> Iterator[int]:
+    """Part by part, so that a link put in after the path was resolved is refused."""
+    with ExitStack() as stack:
+        fd = stack.enter_context(disk.opened("/", os.O_PATH))
+        for part in path.parent.parts[1:]:
+            if make:
+                with suppress(FileExistsError):
+                    os.mkdir(part, dir_fd=fd)
+            fd = stack.enter_context(disk.opened(part, os.O_PATH | _FOLDER, fd))
+        yield fd
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[io.BufferedReader]:
+    try:
+        with parent_of(path) as folder, disk.opened(path.name, os.O_NOFOLLOW | os.O_NONBLOCK, folder) as fd:
+            if not stat.S_ISREG(os.fstat(fd).st_mode):
+                raise Failure("path_not_allowed", f"{path.name} is not a plain file")
+            with open(fd, "rb", closefd=False) as file:
+                yield file
+    except OSError as error:
+        raise Failure("file_unreadable", f"{path.name}: {error.strerror}") from error
+
+
+def content_digest(path: Path, limit: int) -> str:
+    with reading(path) as file:
+        if os.fstat(file.fileno()).st_size > limit:
+            raise Failure("input_too_large", f"{path.name} is over {limit} bytes")
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def admit(schema: Schema, arguments: Json, config: Config) -> tuple[Json, list[str]]:
+    """The arguments with each path resolved, and a digest of each file."""
+    found = [(at, part) for at, part, kind in schema.fields(arguments, "format") if kind == "path"]
+    arguments, digests = copy.deepcopy(arguments) if found else arguments, []
+    for at, part in found:
+        is_list = isinstance(part, list)
+        for place, given in [((*at, n), each) for n, each in enumerate(part)] if is_list else [(at, part)]:
+            if not isinstance(given, str):
+                continue
+            path = resolved(config.folder, given)
+            if not any(pattern.fullmatch(str(path)) for pattern in config.allowed_input_paths):
+                raise Failure("path_not_allowed", f"{at[-1]} is not within allowed_input_paths")
+            digests.append(content_digest(path, config.max_input_size_bytes))
+            functools.reduce(operator.getitem, place[:-1], arguments)[place[-1]] = str(path)  # type: ignore[index,arg-type]
+    return arguments, digests

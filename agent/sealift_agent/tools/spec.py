@@ -1,0 +1,239 @@
+"""What tools.yaml may say."""
+
+import re
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, model_validator
+
+from sealift_agent import values
+from sealift_agent.config import OneOrMore, Place, Url
+from sealift_agent.documents import Section
+from sealift_agent.schemas import Json, Schema
+
+Name = Annotated[str, Field(pattern=r"^\w[\w-]{0,63}$")]
+Roles = Annotated[tuple[str, ...], OneOrMore]
+Command = Annotated[list[str], Field(min_length=1)]
+_Header = Annotated[str, Field(pattern=r"^[A-Za-z0-9-]+$")]
+
+CALLER = "_user"  # the SQL parameter that holds the calling user's name
+_SQL_PARTS = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|(\$\w*\$).*?\1|::|:(?P<name>[^\W\d]\w*)""", re.DOTALL)
+BODY_FIELD = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+
+
+class Breaker(Section):
+    error_rate: float = Field(0.3, gt=0, le=1)
+    min_calls: int = Field(10, ge=1)
+    window: float = Field(3600, gt=0)
+    open_for: float = Field(1800, gt=0)
+
+
+class Fallback(Section):
+    tool: Name | None = None
+    value: Any = None
+
+    @model_validator(mode="after")
+    def _one(self) -> Self:
+        if len(self.model_fields_set) != 1:
+            raise ValueError("expected either `tool` or `value`")
+        return self
+
+
+class Tool(Section):
+    takes_host_paths: ClassVar[bool] = True
+
+    name: Name
+    description: str
+    version: str = "1"
+    group: Name = "general"
+    roles: Roles = ("user",)
+    input_schema: Json = Field(default={"type": "object", "properties": {}})
+    output_schema: Json | None = None
+    output_fields: list[str] | None = None
+    read_only: bool = False
+    idempotent: bool = False
+    approval: Literal["required", "none"] | None = None
+    timeout: float = Field(30, gt=0)
+    max_retries: int = Field(0, ge=0, le=10)
+    max_output_bytes: int = Field(10_000_000, gt=0)
+    cache_ttl: float = Field(0, ge=0)
+    system: Name | None = None
+    rate_limit: float | None = Field(None, gt=0)
+    burst: int = Field(1, ge=1)
+    max_concurrency: int | None = Field(None, ge=1)
+    breaker: Breaker = Breaker.model_validate({})
+    fallback: Fallback | None = None
+
+    @cached_property
+    def takes(self) -> Schema:
+        return Schema({"type": "object"} | self.input_schema, closed=True, marks_paths=self.takes_host_paths)
+
+    @cached_property
+    def gives(self) -> Schema:
+        return Schema(self.output_schema or {})
+
+    @cached_property
+    def digest(self) -> str:
+        return values.digest(self.model_dump(mode="json"))
+
+    @property
+    def shape(self) -> Json:
+        """What is known of its answers, for checking the skills that read them."""
+        fields = [name.partition(".")[0] for name in self.output_fields or self.gives.properties]
+        known = {"properties": {name: self.gives.properties.get(name, {}) for name in fields}} if fields else {}
+        return {} if self.fallback else self.gives.json | known
+
+    @property
+    def needs_approval(self) -> bool:
+        return self.approval == "required" if self.approval else not self.read_only
+
+    @property
+    def is_repeatable(self) -> bool:
+        return self.read_only or self.idempotent
+
+    @property
+    def address(self) -> str | None:
+        """Where it connects to, as a URL."""
+        return None
+
+    @property
+    def program(self) -> str | None:
+        return None
+
+
+class Remote(Section):
+    headers: dict[_Header, Annotated[str, Field(pattern=r"^[ -~]*$")]] = Field(default_factory=dict)
+    secret_headers: dict[_Header, Place] = Field(default_factory=dict)
+    ca_file: Place | None = None
+
+
+class Local(Section):
+    env: dict[Annotated[str, Field(pattern=r"^\w+$")], str] = Field(default_factory=dict)
+    network: bool = False
+    memory_mb: int = Field(2048, ge=16)
+    max_file_mb: int = Field(1024, ge=1)
+
+
+class HttpTool(Tool, Remote):
+    endpoint: Url
+    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "POST"
+    body_template: str | None = None
+    output: Literal["json", "text"] | None = None
+
+    @property
+    def address(self) -> str:
+        return self.endpoint
+
+
+class CommandTool(Tool, Local):
+    command: Command
+    output: Literal["json", "text"] = "json"
+
+    @property
+    def program(self) -> str:
+        return self.command[0]
+
+
+class SqlTool(Tool):
+    sql: str
+    database: str | None = Field(None, pattern=r"^postgres(ql)?://")
+    sqlite: Place | None = None
+    password_file: Place | None = None
+    max_rows: int = Field(1000, ge=1)
+
+    @model_validator(mode="after")
+    def _one_database(self) -> Self:
+        if bool(self.database) == bool(self.sqlite):
+            raise ValueError("expected either `database`, a postgresql:// address, or `sqlite`, a file")
+        if self.database and (urlsplit(self.database).password or "password=" in self.database):
+            raise ValueError("a password does not belong in a bundle; name a `password_file` on the host")
+        return self
+
+    @cached_property
+    def parameters(self) -> list[str]:
+        return [found["name"] for found in _SQL_PARTS.finditer(self.sql) if found["name"]]
+
+    @cached_property
+    def numbered_sql(self) -> str:
+        """With $1, $2... for the parameters, as PostgreSQL takes them."""
+        numbers = iter(range(1, len(self.parameters) + 1))
+        return _SQL_PARTS.sub(lambda found: f"${next(numbers)}" if found["name"] else found[0], self.sql)
+
+    @property
+    def shape(self) -> Json:
+        fields = {"rows": {"type": "array"}, "row_count": {"type": "integer"}, "truncated": {"type": "boolean"}}
+        return {} if self.fallback else {"type": "object", "properties": fields}
+
+    @property
+    def address(self) -> str | None:
+        return self.database
+
+
+class FileTool(Tool):
+    takes_host_paths = False
+
+    file: Literal["read", "tail", "write"]
+    folder: Place
+    encoding: Literal["utf-8", "gb18030"] = "utf-8"
+    overwrite: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fixed_by_its_kind(cls, given: Json) -> Json:
+        path = {"path": {"type": "string", "minLength": 1, "maxLength": 1024, "description": "Inside the folder"}}
+        fields: dict[str, Json] = {
+            "tail": {"lines": {"type": "integer", "minimum": 1, "maximum": 100_000}},
+            "write": {"content": {"type": "string"}},
+        }
+        more = fields.get(str(given.get("file")), {})
+        writes = given.get("file") == "write"
+        if writes and given.get("read_only"):
+            raise ValueError("a tool that writes a file is not read_only")
+        schema = {"properties": path | more, "required": ["path", *(more if writes else ())]}
+        return {"input_schema": schema, "read_only": not writes} | given
+
+    @property
+    def shape(self) -> Json:
+        fields = {
+            "read": {"content": "string"},
+            "tail": {"lines": "array"},
+            "write": {"path": "string", "bytes": "integer"},
+        }
+        known = {name: {"type": kind} for name, kind in fields[self.file].items()}
+        return {} if self.fallback else {"type": "object", "properties": known}
+
+
+class McpServer(Remote, Local):
+    command: Command | None = None
+    url: Url | None = None
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("expected either `command` or `url`")
+        return self
+
+
+class McpTool(Tool):
+    mcp: McpServer
+    remote_name: str | None = None
+    schema_sha256: str | None = None
+
+    @property
+    def address(self) -> str | None:
+        return self.mcp.url
+
+    @property
+    def program(self) -> str | None:
+        return self.mcp.command[0] if self.mcp.command else None
+
+
+# By the key that marks each.
+KINDS: dict[str, type[Tool]] = {
+    "endpoint": HttpTool,
+    "command": CommandTool,
+    "sql": SqlTool,
+    "file": FileTool,
+    "mcp": McpTool,
+}

@@ -1,0 +1,38 @@
+"""JSON as it passes between callers, tools and the model: read strictly, and written one way."""
+
+import hashlib
+import json
+from typing import Any
+
+import pydantic_core
+
+MAX_DEPTH = 64
+
+
+def parse(content: bytes | str) -> Any:
+    """Raises ValueError for what could not be written back: deep nesting, infinities, half a surrogate pair."""
+    text = content.removeprefix(b"\xef\xbb\xbf") if isinstance(content, bytes) else content
+    level = [value := pydantic_core.from_json(text, allow_inf_nan=False)]
+    for _ in range(MAX_DEPTH + 1):
+        if any(each in (float("inf"), float("-inf")) for each in level if isinstance(each, float)):
+            raise ValueError("a number is out of range")
+        holders = (each for each in level if isinstance(each, dict | list))
+        if not (level := [inner for each in holders for inner in (each.values() if isinstance(each, dict) else each)]):
+            return value
+    raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
+
+
+def dump(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def canonical(value: Any) -> bytes:
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(canonical(value)).hexdigest()

@@ -1,0 +1,77 @@
+"""The agent's tools and skills: shipped from beside its config, and checked as they will lie in the release."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from sealift.pack.payload import Payload
+from sealift.recipe import agent_config
+from sealift.recipe.reader import RecipeFile
+from sealift_agent import config, release
+from sealift_agent.catalog import Catalog
+from sealift_agent.config import Config
+from sealift_agent.errors import AgentError
+from sealift_agent.tools.spec import HttpTool, McpTool, SqlTool
+from sealift_runtime.errors import UsageError
+
+
+class Found(NamedTuple):
+    tools_path: str  # in the release
+    hosts: list[str]  # that the signed files name
+
+
+def add_and_check(source: RecipeFile, payload: Payload) -> Found | None:
+    if (written := agent_config.read(source)) is None:
+        return None
+    for path in (written.tools_config_path, written.skills_dir):
+        if not path.is_relative_to(written.folder):
+            raise source.error(
+                [(("config",), f"tools and skills are signed, so {path} must lie under {written.folder}")]
+            )
+        if (dest := str(path.relative_to(written.folder))) not in payload.members and path.is_dir():
+            payload.add_tree(dest, path, "skills_dir", exclude=[".git", "__pycache__"])
+        elif dest not in payload.members and path.is_file():
+            payload.add_file(dest, path, "tools_config_path")
+    with tempfile.TemporaryDirectory() as scratch:
+        _mirror(payload, top := Path(scratch, "release").resolve())
+        try:
+            settings = config.load(top / Path(source.recipe.config or "").name)
+            catalog = Catalog(settings)
+        except AgentError as error:
+            message, *problems = str(error).replace(f"{top}/", "").split("\n  ")
+            raise UsageError(
+                message, problems, remedy="What a tool runs must be among the recipe's `files`."
+            ) from error
+    shipped = {Path(member.source).resolve() for member in payload.members.values() if isinstance(member.source, str)}
+    if inside := [path.name for path in _secrets(settings, catalog) if path in shipped or path.is_relative_to(top)]:
+        remedy = "Name a file on the host, by its whole path or under ${state_dir}/."
+        raise UsageError("a secret must not be in the release", inside, remedy=remedy)
+    addresses = [tool.address for tool in catalog.tools.values()] + [each.url for each in settings.model_endpoints]
+    addresses += [settings.escalation_webhook, f"//{settings.escalation_smtp or ''}"]
+    hosts = [host for address in addresses if (host := urlsplit(address or "").hostname)]
+    return Found(str(written.tools_config_path.relative_to(written.folder)), hosts)
+
+
+def _mirror(payload: Payload, top: Path) -> None:
+    """As links, so that a problem is told with the path of the file that the engineer wrote."""
+    for name, member in payload.sorted_members():
+        (path := top / name).parent.mkdir(parents=True, exist_ok=True)
+        if member.type == "dir":
+            path.mkdir(exist_ok=True)
+        elif isinstance(member.source, bytes) and member.type == "file":
+            path.write_bytes(member.source)
+        else:
+            path.symlink_to(member.target or Path(str(member.source)).resolve())
+    (top / release.MARK).parent.mkdir(exist_ok=True)
+    (top / release.MARK).touch()
+
+
+def _secrets(settings: Config, catalog: Catalog) -> Iterator[Path]:
+    yield from filter(None, [settings.tls_key_path, *(each.api_key_file for each in settings.model_endpoints)])
+    for tool in catalog.tools.values():
+        if isinstance(tool, HttpTool | McpTool):
+            yield from (tool.mcp if isinstance(tool, McpTool) else tool).secret_headers.values()
+        elif isinstance(tool, SqlTool) and tool.password_file:
+            yield tool.password_file

@@ -1,0 +1,179 @@
+"""Each mistake is found before anything runs, with its file and line."""
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sealift_agent import config
+from sealift_agent.catalog import Catalog
+from sealift_agent.documents import Document
+from sealift_agent.errors import UsageError
+from support import write
+
+TOOLS = """\
+- name: close
+  description: 关闭工单
+  version: 3.10
+  endpoint: http://127.0.0.1:9/close
+  input_schema:
+    properties: {id: {type: string}, hours: {type: number, maximum: 7.50}}
+    required: [id]
+  output_schema: {properties: {state: {type: string}}}
+"""
+CLOSE = "{tool: close, params: {id: a}, output: done"
+
+
+def problems(site):
+    with pytest.raises(UsageError) as refusal:
+        Catalog(config.load(site.config))
+    return str(refusal.value).replace(f"{site.folder}/", "")
+
+
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        ("{tool: clsoe}", "tool: there is no tool clsoe; the nearest is `close`"),
+        ("{skill: other}", "skill: there is no skill other"),
+        ("{tool: close}", "params: close needs `id`"),
+        ("{tool: close, params: {id: a, huors: 1}}", "huors: close has no such field; the nearest is `hours`"),
+        ("{tool: close, params: {id: 7}}", "id: expected type string"),
+        ("{tool: close, params: {id: a, hours: 8}}", "hours: expected maximum 7.5"),
+        ("{tool: close, params: {id: a, hours: 1.50}}", "hours: expected type number; 1.50 is read as text"),
+        (
+            "{tool: close, params: {id: a, hours: '{{done.state}}'}}",
+            "hours: close takes number here, and this is string",
+        ),
+        ("{tool: close, params: {id: {{user.id}}}}", "a value that starts with {{ needs quotes"),
+        ("{format: '{{dnoe}}'}", "format: no earlier step sets `dnoe`; the nearest is `done`"),
+        ("{format: '{{own}}', output: own}", "format: no earlier step sets `own`"),
+        ("{format: '{{item}}'}", "format: no earlier step sets `item`"),
+        ("{format: '{{done.stat}}'}", "format: done.stat is never set; the nearest is `state`"),
+        ("{format: '{{done.state.__class__()}}'}", "format: expected {{name}}"),
+        ("{format: a, when: 'done > 1'}", "when: expected {{name}}"),
+        ("{format: a, for_each: '{{done.state}}'}", "for_each: done.state is not a list"),
+        ("{format: a, output: user}", "output: `user` is taken"),
+        ("{format: a, ouptut: b}", "ouptut: unknown key; the nearest is `output`"),
+        ("{model: a, schema: {typ: string}}", "typ: unknown keyword; the nearest is `type`"),
+        ("{format: a, tool: close}", "steps: expected exactly one of the keys"),
+    ],
+)
+def test_in_a_skill(site, step, expected):
+    site.tools(TOOLS)
+    site.skill("s", f"steps:\n- {CLOSE}}}\n- {step}")
+    assert f"skills/s/skill.yaml:5: {expected}" in problems(site)
+
+
+def test_what_may_be_unset_and_cycles(site):
+    site.tools(TOOLS)
+    steps = f"steps:\n- {CLOSE}, optional: true}}\n- {{skill: b}}\n"
+    site.skill("a", "input_schema: {properties: {x: {}}}\n" + steps + "result: '{{done.state}} {{user.x}}'")
+    site.skill("b", "steps: [{skill: a}]")
+    found = problems(site)
+    assert "yaml:7: result: done.state may be unset; write {{done.state?}}" in found and "user.x may be unset" in found
+    assert "a/skill.yaml:1: name: it runs itself: a -> b -> a" in found
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ("command: [x], input_schema: {properties: {a: {maxlength: 1}}}", "maxlength: unknown keyword"),
+        ("command: [x], input_schema: {properties: {a: {type: text}}}", "type: 'text' is not valid"),
+        ("command: [x], input_schema: {properties: {a: {pattern: '('}}}", "pattern: '(' is not a 'regex'"),
+        ("command: [x], input_schema: {$ref: 'http://127.0.0.1:9/s'}", "$ref: expected #/$defs/NAME"),
+        ("command: [x], cache_ttl: 5", "cache_ttl: only a read_only tool is cached"),
+        ("command: [x], approval: no", "approval: Input should be 'required' or 'none'"),
+        ("command: [x], read_only: true, fallback: {tool: close}", "fallback: close is not read_only"),
+        ("command: [bin/gone]", "bin/gone is not an executable file"),
+        ("endpoint: 'http://a:b@127.0.0.1/'", "endpoint: a password does not belong in a bundle"),
+        ("endpoint: 'http://127.0.0.1/{id}'", "endpoint: expected a fixed address"),
+        ("endpoint: 'http://127.0.0.1/', headers: {X-Api-Key: a}", "X-Api-Key: a secret does not belong"),
+        ("endpoint: 'http://127.0.0.1/', body_template: '<a>{{b}}</a>'", "body_template: input_schema has no field b"),
+        ("sql: 'SELECT :a::text', sqlite: a.db", "sql: input_schema has no field a"),
+        ("sql: a, database: 'postgresql://a:b@127.0.0.1/'", "a password does not belong in a bundle"),
+        ("file: read, folder: .", "folder: it holds the agent's own state"),
+        ("file: write, folder: out, read_only: true", "a tool that writes a file is not read_only"),
+        ("mcp: {}", "mcp: expected either `command` or `url`"),
+        ("timeout: 1", "expected exactly one of the keys"),
+    ],
+)
+def test_in_a_tool(site, keys, expected):
+    site.tools(TOOLS)
+    site.tool("t", keys)
+    assert f"tools.yaml:9: {expected}" in problems(site)
+
+
+def test_in_python(site):
+    site.tools(TOOLS)
+    site.python_skill("p", "tools: [close, gone]", "c.tool('close', di='a')\nc.tool('other')")
+    found = site.problems()
+    assert "SKILL.md:4: tools: there is no tool gone" in found and "graph.py:2: other is not among the `tools`" in found
+    assert "graph.py:1: di: close has no such field" in found
+    site.python_skill("p", "", "\nimport not_shipped")
+    assert "skills/p/graph.py:2: ModuleNotFoundError" in site.problems()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_files_as_people_save_them(site, encoding):
+    write(site.folder / "tools.yaml", TOOLS.replace("\n", "\r\n").encode(encoding))
+    skill = "name: 关单\r\ndescription: no\r\nsteps:\r\n- tool: close\r\n  params:\r\n    id: 007\r\n"
+    write(site.folder / "skills/关 单/skill.yaml", skill.encode(encoding))
+    catalog = Catalog(config.load(site.config))
+    assert (catalog.tools["close"].version, catalog.tools["close"].description) == ("3.10", "关闭工单")
+    assert (catalog.skills["关单"].description, catalog.skills["关单"].steps[0].params) == ("no", {"id": "007"})
+
+
+def test_what_cannot_be_read_says_why(site):
+    write(site.folder / "tools.yaml", TOOLS.encode("gbk"))
+    assert "expected UTF-8 YAML" in problems(site)
+    site.tools("- &a0 [x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}, *a{n}, *a{n}]\n" for n in range(30)))
+    assert "at most 500000 values" in problems(site)
+    site.tools("&a [*a]")
+    assert "nested 48 deep" in problems(site)
+
+
+WORDS = [
+    "type",
+    "properties",
+    "required",
+    "items",
+    "$ref",
+    "$defs",
+    "enum",
+    "allOf",
+    "pattern",
+    "a",
+    "id",
+    "close",
+    "{{user.a}}",
+    "{{done}}",
+    "string",
+]
+ANYTHING = st.recursive(
+    st.none() | st.booleans() | st.integers(-1, 2) | st.sampled_from(WORDS),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(WORDS), inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@given(data=st.data())
+def test_any_value_in_any_place_is_taken_or_refused_plainly(tmp_path_factory, data):
+    folder = tmp_path_factory.getbasetemp() / "mutated"
+    tools = Document(write(folder / "tools.yaml", TOOLS.replace("3.10", "a").replace("7.50", "7"))).content
+    steps = [
+        {"tool": "close", "params": {"id": "{{user.a}}"}, "output": "done"},
+        {"model": "{{done.state}}", "schema": {}},
+    ]
+    skill = {"name": "s", "description": "s", "input_schema": None, "steps": steps}
+    holder = data.draw(st.sampled_from([tools, skill]))
+    while True:
+        key = data.draw(st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder))))
+        if not (holder[key] and isinstance(holder[key], dict | list) and data.draw(st.integers(0, 3))):
+            break
+        holder = holder[key]
+    holder[key] = data.draw(ANYTHING)
+    write(folder / "tools.yaml", yaml.dump(tools)), write(folder / "skills/s/skill.yaml", yaml.dump(skill))
+    try:
+        assert "s" in Catalog(config.load(write(folder / "config.yaml", ""))).skills or key == "name"
+    except UsageError as error:
+        assert ".yaml:" in str(error)

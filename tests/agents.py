@@ -1,0 +1,199 @@
+"""An agent's folder as a site writes it, and the systems that its tools call."""
+
+import http.server
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import textwrap
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import psycopg
+
+from sealift_agent import config
+from sealift_agent.database import Database
+from sealift_agent.users import Users
+from support import PROGRAMS, agent, free_port, run, serving, wait_for, write
+
+MCP_SERVER = Path(__file__).with_name("agent") / "mcp_server.py"
+
+
+class Site:
+    def __init__(self, folder):
+        self.folder, self.config, self.state = folder, folder / "config.yaml", folder / "state"
+        self.port, self._tokens, self._running = free_port(), {}, ExitStack()
+        self.configure()
+
+    def configure(self, more=""):
+        write(self.config, f"port: {self.port}\n{textwrap.dedent(more)}")
+
+    def tools(self, text):
+        write(self.folder / "tools.yaml", text)
+
+    def tool(self, name, more):
+        """Add one, with its other keys in flow style."""
+        with (self.folder / "tools.yaml").open("a") as file:
+            file.write(f"- {{name: {name}, description: {name}, {more}}}\n")
+
+    def program(self, name, code, more=""):
+        """A command tool whose Python code finds its input in `given`."""
+        write(
+            self.folder / f"{name}.py",
+            f"import json, os, sys, time\ngiven = json.load(sys.stdin)\n{textwrap.dedent(code)}",
+        )
+        self.tool(name, f"command: [python3, -S, {name}.py], {more}")
+
+    def skill(self, name, text):
+        write(self.folder / f"skills/{name}/skill.yaml", f"name: {name}\ndescription: {name}\n{textwrap.dedent(text)}")
+
+    def python_skill(self, name, header, code):
+        write(
+            self.folder / f"skills/{name}/SKILL.md",
+            f"---\nname: {name}\ndescription: {name}\n{header}\n---\n# a: b: {{",
+        )
+        write(self.folder / f"skills/{name}/graph.py", code)
+
+    def command(self, *words, **how):
+        return agent(*words, "--config", self.config, **how)
+
+    def problems(self):
+        return self.command("check", code=2).stderr.replace(f"{self.folder}/", "")
+
+    def as_user(self, name="ann", roles="user"):
+        if name not in self._tokens:
+            self._tokens[name] = Users(Database(config.load(self.config))).add(name, roles.split())
+        return {"Authorization": f"Bearer {self._tokens[name]}"}
+
+    def start(self):
+        self.as_user()
+        command = [PROGRAMS / "sealift-agent", "serve", "--config", self.config]
+        self.process, self.http = self._running.enter_context(serving(command, self.port))
+        return self
+
+    def stop(self):
+        self._running.close()
+
+    def kill(self):
+        self.process.kill()
+        self.stop()
+
+    def post(self, route, body, user="ann", key=None):
+        return self.http.post(route, json=body, headers=self.as_user(user) | ({"Idempotency-Key": key} if key else {}))
+
+    def get(self, route, user="ann"):
+        return self.http.get(route, headers=self.as_user(user))
+
+    def execute(self, name, user="ann", /, **params):
+        return self.post("/execute", {"skill_name": name, "params": params}, user).json()
+
+    def call(self, name, user="ann", /, **arguments):
+        """One tool, through MCP."""
+        body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
+        accept = {"Accept": "application/json, text/event-stream"}
+        return self.http.post("/mcp", json=body, headers=self.as_user(user) | accept).json()["result"][
+            "structuredContent"
+        ]
+
+    def submit(self, name, **params):
+        return self.post("/tasks", {"skill_name": name, "params": params}).json()["task_id"]
+
+    def outcome(self, task_id):
+        return wait_for(lambda: "result" in (answer := self.get(f"/tasks/{task_id}").json()) and answer)
+
+    def audit(self, answer=None):
+        lines = [
+            json.loads(line) for path in sorted(self.state.glob("audit/*")) for line in path.read_bytes().splitlines()
+        ]
+        return [line for line in lines if answer is None or line["trace_id"] == answer["task_id"]]
+
+    def steps(self, answer):
+        return [(line["step_name"], line["status"]) for line in self.audit(answer)]
+
+
+class Backend(http.server.ThreadingHTTPServer):
+    """A site's system. `routes[path]` gives JSON, or (status, bytes, headers). Any other path echoes its body."""
+
+    daemon_threads, request_queue_size = True, 128
+
+    def __init__(self, port=0):
+        super().__init__(("127.0.0.1", port), _Handler)
+        self.routes, self.requests, self.url = {}, [], f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def to(self, path):
+        return [request for request in self.requests if request.path == path]
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, address):
+        if not isinstance(sys.exception(), OSError):  # the agent hangs up on purpose
+            super().handle_error(request, address)
+
+
+class _Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        body, (path, _, query) = self.rfile.read(int(self.headers["Content-Length"] or 0)), self.path.partition("?")
+        given = json.loads(body) if body.startswith(b"{") else None
+        request = SimpleNamespace(
+            path=path, query=query, headers=self.headers, body=body, json=given, at=time.monotonic()
+        )
+        self.server.requests.append(request)
+        answer = self.server.routes.get(path, lambda request: request.json)(request)
+        status, content, headers = answer if isinstance(answer, tuple) else (200, json.dumps(answer).encode(), {})
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        for part in [content] if isinstance(content, bytes) else content:
+            self.wfile.write(part)
+
+    do_GET = do_POST
+
+    def log_message(self, *_):
+        pass
+
+
+def children_of(process):
+    return [int(pid) for pid in run("sh", "-c", f"cat /proc/{process.pid}/task/*/children", code=None).stdout.split()]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+@contextmanager
+def postgres():
+    """A real server on loopback. Gives its address; the password is `secret`."""
+    programs, port = max(Path("/usr/lib/postgresql").glob("*/bin")), free_port()
+    folder, user = Path(tempfile.mkdtemp()), {"user": "nobody"} if os.geteuid() == 0 else {}  # it refuses root
+    if user:
+        shutil.chown(folder, "nobody")
+    password = write(folder / "password", "secret")
+    options = "-U", "agent", "--pwfile", password, "-A", "scram-sha-256", "-E", "UTF8", "--no-locale", "--no-sync"
+    run(programs / "initdb", "-D", folder / "data", *options, cwd=folder, **user)
+    command = [programs / "postgres", "-D", "data", "-p", str(port), "-h", "127.0.0.1", "-k", ""]
+    server = subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL, **user)
+    try:
+        wait_for(lambda: run(programs / "pg_isready", "-h", "127.0.0.1", "-p", port, code=None).returncode == 0)
+        yield f"postgresql://agent@127.0.0.1:{port}/postgres"
+    finally:
+        server.send_signal(2)
+        server.wait()
+        shutil.rmtree(folder)
+
+
+def sql(address, statement):
+    with psycopg.connect(address, password="secret", autocommit=True) as connection:
+        cursor = connection.execute(statement)
+        return cursor.fetchall() if cursor.description else None

@@ -1,0 +1,139 @@
+"""The agent from an installed bundle: a real model, PostgreSQL and MCP, with no network."""
+
+import shutil
+
+import anyio
+import httpx2
+import pytest
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+
+from agents import MCP_SERVER, postgres, sql
+from support import Project, free_port, run, serving, write
+
+pytestmark = pytest.mark.slow
+
+MODEL = "{name: chat, source: 'hf:HuggingFaceTB/SmolLM2-1.7B-Instruct', quantize: Q8_0, quality: false}"
+TOOLS = """
+    - name: invoices
+      description: List the unpaid invoices of one customer.
+      database: {database}
+      password_file: ${{state_dir}}/password
+      sql: SELECT number, amount, currency FROM invoices WHERE customer = :customer ORDER BY number
+      input_schema: {{properties: {{customer: {{type: string, description: Their name}}}}, required: [customer]}}
+      read_only: true
+    - name: rate
+      description: Get today's exchange rate of a currency.
+      mcp: {{command: [python3, mcp_server.py]}}
+      input_schema: {{properties: {{currency: {{type: string, description: Such as USD}}}}, required: [currency]}}
+      read_only: true
+    - name: save_report
+      description: Save a text file.
+      file: write
+      folder: ${{state_dir}}/reports
+      approval: none
+      roles: finance
+"""
+SKILL = """
+    name: invoice_report
+    description: Write a report of a customer's unpaid invoices.
+    roles: finance
+    steps:
+      - {tool: invoices, params: {customer: "{{user.customer}}"}, output: found}
+      - {tool: rate, params: {currency: "{{found.rows.0.currency}}"}, output: today}
+      - {map: "{{found.rows}}", to: "{{item.number}}: {{item.amount}} {{item.currency}}", output: lines}
+      - tool: save_report
+        params: {path: "{{user.customer}}.md", content: "{{lines | lines}}\\nRate: {{today.rate}}\\n"}
+        output: saved
+    result: "{{saved.path}}"
+"""
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory, key, frozen):
+    project, port = Project(tmp_path_factory.mktemp("agent"), key), free_port()
+    with postgres() as database:
+        sql(database, "CREATE TABLE invoices (number text, customer text, amount numeric, currency text)")
+        sql(database, "INSERT INTO invoices VALUES ('A-1', 'Acme', 120.5, 'EUR'), ('B-1', 'Bolt', 9, 'USD')")
+        write(
+            project.folder / "config.yaml", f"port: {port}\nmodel_path: models/chat.gguf\nmodel_n_ctx: 2048\nworkers: 1"
+        )
+        write(project.folder / "tools.yaml", TOOLS.format(database=database))
+        write(project.folder / "skills/invoice_report/skill.yaml", SKILL)
+        shutil.copy(MCP_SERVER, project.payload)
+        target = "target: {base: centos7, cpu: x86-64-v3}"
+        project.describe(f"{target}\nagent: true\nengine: llama.cpp\nmodels: [{MODEL}]", start="[]")
+        built = project.build()
+        assert "3 tools and 1 skills agree" in built.stderr and "does not start" not in built.stderr
+        run(frozen, "install", project.bundle, "--root", project.root, "--trust", key.public)
+        project.bundle.unlink()
+        write(project.root / "state/password", "secret\n")
+
+        def command(*words, **how):
+            return run(
+                project.current / "env/bin/sealift-agent", *words, "--config", project.current / "config.yaml", **how
+            )
+
+        tokens = {
+            name: {"Authorization": f"Bearer {command('user', 'add', name, *roles.split()).stdout.strip()}"}
+            for name, roles in (("fay", "--role user --role finance"), ("gus", "--role user"))
+        }
+        with serving([frozen, "start", "--root", project.root], port) as (_, client):
+            yield project, client, tokens, command, built.json["release_id"]
+
+
+def test_the_model_routes_to_a_skill_over_postgresql_and_mcp_and_the_log_shows_it(installed):
+    project, client, tokens, command, release_id = installed
+    question = {"input": "Please write the unpaid invoice report for the customer Acme."}
+    answer = client.post("/invoke", json=question, headers=tokens["fay"]).json()
+    assert (answer["status"], answer["result"]) == ("success", "Acme.md"), answer
+    assert (project.root / "state/reports/Acme.md").read_text() == "A-1: 120.5 EUR\nRate: 7.8\n"
+
+    steps = command("audit", "trace", answer["task_id"], "--json").json["steps"]
+    assert " ".join(step["step_name"] for step in steps) == (
+        "task:accepted model:skill model:arguments tool:invoices tool:rate step:lines "
+        "tool:save_report tool:save_report skill:invoice_report task:finished"
+    )
+    assert {(step["user"], step["release_id"]) for step in steps} == {("fay", release_id)}
+
+    log = max(project.root.glob("state/audit/*"))
+    lines = log.read_bytes().splitlines(keepends=True)
+    for changed, words in [
+        ([*lines[:-1], lines[-1].replace(b"fay", b"gus")], "was edited"),
+        (lines[:-2] + lines[-1:], "expected line"),
+        (lines[:-1], "the end was cut"),
+    ]:
+        log.write_bytes(b"".join(changed))
+        assert words in command("audit", "verify", code=3).stderr
+    log.write_bytes(b"".join(lines))
+    command("audit", "verify")
+
+
+def test_the_model_completes_a_tool_call_that_no_skill_covers(installed):
+    _, client, tokens, _, _ = installed
+    for user in ("gus", "fay"):
+        question = {"input": "What is today's exchange rate of USD?"}
+        answer = client.post("/invoke", json=question, headers=tokens[user]).json()
+        assert (answer["status"], answer["used"]) == ("success", ["tool:rate"]) and "7.1" in answer["result"], answer
+
+
+def test_a_session_remembers(installed):
+    _, client, tokens, _, _ = installed
+    for text in ("My ticket number is 4711. Just say OK.", "What is my ticket number?"):
+        answer = client.post("/invoke", json={"input": text, "session_id": "s"}, headers=tokens["gus"]).json()
+    assert "4711" in answer["result"], answer
+
+
+def test_the_official_client_acts_under_a_users_permissions(installed):
+    _, client, tokens, _, _ = installed
+
+    async def converse(user):
+        async with (
+            httpx2.AsyncClient(headers=tokens[user], trust_env=False, timeout=60) as http,
+            Client(streamable_http_client(f"{client.base_url}/mcp", http_client=http)) as mcp,
+        ):
+            called = await mcp.call_tool("skill.invoice_report", {"customer": "Bolt"})
+            return [tool.name for tool in (await mcp.list_tools()).tools], called.structured_content["status"]
+
+    assert anyio.run(converse, "gus") == (["invoices", "rate"], "error")
+    assert anyio.run(converse, "fay") == (["invoices", "rate", "save_report", "skill.invoice_report"], "success")
