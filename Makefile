@@ -42,6 +42,7 @@ bench: $(READY)  ## Time sealift against its peers
 	$(BIN)/python benchmarks/vendoring.py
 	$(BIN)/python benchmarks/crossing.py
 	$(BIN)/python benchmarks/engine.py
+	$(BIN)/python benchmarks/agent.py
 
 schema: $(READY)
 	$(BIN)/sealift schema > docs/recipe.schema.json

@@ -55,7 +55,7 @@ class Site:
     def python_skill(self, name, header, code):
         write(
             self.folder / f"skills/{name}/SKILL.md",
-            f"---\nname: {name}\ndescription: {name}\n{header}\n---\n# a: b: {{",
+            f"---\nname: {name}\ndescription: {name}\n{header}\n---\nUse it: so: {{",
         )
         write(self.folder / f"skills/{name}/graph.py", code)
 

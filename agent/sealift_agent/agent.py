@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from sealift_agent import metrics, values
 from sealift_agent.audit.log import AuditLog
 from sealift_agent.audit.snapshots import Snapshots
-from sealift_agent.catalog import Catalog
 from sealift_agent.config import Config, Settings
 from sealift_agent.database import Database
 from sealift_agent.errors import Failure, Halt, data_of, nearest
@@ -17,9 +16,10 @@ from sealift_agent.model.client import Model
 from sealift_agent.model.context import Prompt, said
 from sealift_agent.reasoning import planner, sessions
 from sealift_agent.reasoning.executor import Executor
+from sealift_agent.requests import Execution, Invocation, Request, ToolCall
 from sealift_agent.run import Brake, Run
 from sealift_agent.schemas import Json
-from sealift_agent.tasks.requests import Execution, Invocation, Request, ToolCall
+from sealift_agent.skills.catalog import Catalog
 from sealift_agent.tools.gateway import Gateway
 from sealift_agent.users import User, Users
 
@@ -68,11 +68,8 @@ class Agent:
         else:
             outcome = self._outcome(run, request)
             duration = max(round((time.time() - accepted) * 1000), 0)
-            used = [call.name for call in run.calls if not call.name.startswith("model:")]
             answer = {"task_id": run.task_id, **outcome, "duration_ms": duration, "snapshot_id": run.task_id}
-            answer |= {"used": list(dict.fromkeys([*run.skills, *used]))} | (
-                {"missing": run.missing} if run.missing else {}
-            )
+            answer |= {"used": run.used} | ({"missing": run.missing} if run.missing else {})
             self._keep_a_snapshot(run, request, accepted, answer)
         metrics.TASKS.labels(answer["status"]).observe(answer["duration_ms"] / 1000)
         facts = {key: answer.get(key) for key in ("duration_ms", "error_code", "snapshot_id")}
@@ -140,6 +137,6 @@ class Agent:
         ]
         try:
             self.snapshots.write(run.task_id, run.state, input=given, output=answer, timings=timings)
-        except OSError as error:
+        except (OSError, ValueError) as error:
             log.error("task %s has no snapshot: %s", run.task_id, error)
             answer["snapshot_id"] = None

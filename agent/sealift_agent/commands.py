@@ -22,7 +22,7 @@ from sealift_agent.config import Config
 from sealift_agent.errors import AgentError, Failure, TamperedError, UsageError
 
 if TYPE_CHECKING:
-    from sealift_agent.tasks.requests import Request
+    from sealift_agent.requests import Request
 
 Outcome = tuple[dict[str, Any], str]
 
@@ -38,8 +38,8 @@ def serve(arguments: argparse.Namespace) -> Outcome:
 
 
 def check(arguments: argparse.Namespace) -> Outcome:
-    from sealift_agent.catalog import Catalog
     from sealift_agent.skills import graphs
+    from sealift_agent.skills.catalog import Catalog
     from sealift_agent.tools.toolbox import Toolbox
 
     catalog, problems = Catalog(settings := config.load(arguments.config)), []
@@ -84,13 +84,13 @@ def remove_user(arguments: argparse.Namespace) -> Outcome:
 
 
 def run(arguments: argparse.Namespace) -> Outcome:
-    from sealift_agent.tasks.requests import Execution
+    from sealift_agent.requests import Execution
 
     return _once(arguments, Execution.model_construct(skill_name=arguments.name, params=_params(arguments)))
 
 
 def tool(arguments: argparse.Namespace) -> Outcome:
-    from sealift_agent.tasks.requests import ToolCall
+    from sealift_agent.requests import ToolCall
 
     return _once(arguments, ToolCall.model_construct(tool=arguments.name, arguments=_params(arguments)))
 

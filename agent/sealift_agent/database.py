@@ -1,5 +1,6 @@
 """The agent's own tables. A commit is on the disk when it returns."""
 
+import functools
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,11 +25,12 @@ CREATE TABLE IF NOT EXISTS journal (
     started DOUBLE PRECISION NOT NULL, duration_ms DOUBLE PRECISION, result TEXT, PRIMARY KEY (task_id, position));
 CREATE TABLE IF NOT EXISTS turns (
     task_id TEXT PRIMARY KEY, owner TEXT NOT NULL, session TEXT NOT NULL, number INTEGER NOT NULL,
-    ended DOUBLE PRECISION NOT NULL, question TEXT NOT NULL, answer TEXT NOT NULL, summary TEXT,
-    UNIQUE (owner, session, number));
+    ended DOUBLE PRECISION NOT NULL, question TEXT NOT NULL, answer TEXT NOT NULL, used TEXT NOT NULL,
+    summary TEXT, UNIQUE (owner, session, number));
 CREATE TABLE IF NOT EXISTS breakers (tool TEXT PRIMARY KEY, open_until DOUBLE PRECISION NOT NULL);
 PRAGMA user_version = {SCHEMA_VERSION}
 """
+_prepared = functools.cache(sa.text)
 
 
 class Transaction:
@@ -36,7 +38,7 @@ class Transaction:
         self._connection = connection
 
     def run(self, statement: str, **values: Any) -> Sequence[sa.Row[Any]]:
-        result = self._connection.execute(sa.text(statement), values)
+        result = self._connection.execute(_prepared(statement), values)
         return result.all() if result.returns_rows else []
 
 

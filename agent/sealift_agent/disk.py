@@ -2,11 +2,13 @@
 
 import os
 import secrets
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 UNFINISHED = ".unfinished-"
+THIS_PROCESS = secrets.token_hex(4)
 
 
 @contextmanager
@@ -47,6 +49,11 @@ def create_in(folder: int, name: str, content: bytes, mode: int, *, replace: boo
         with suppress(FileNotFoundError):
             os.unlink(draft, dir_fd=folder)
     os.fsync(folder)
+
+
+def scratch_in(folder: Path) -> tempfile.TemporaryDirectory[str]:
+    folder.mkdir(exist_ok=True)
+    return tempfile.TemporaryDirectory(prefix=THIS_PROCESS, dir=folder, ignore_cleanup_errors=True)
 
 
 def changed_before(path: Path, moment: float) -> bool:

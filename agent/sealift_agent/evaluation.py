@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import Field
 
 from sealift_agent.documents import Document, Numeral, Section
+from sealift_agent.requests import Execution
 from sealift_agent.schemas import Json
-from sealift_agent.tasks.requests import Execution
 
 
 class Case(Section):

@@ -116,6 +116,10 @@ class Run:
     def calls(self) -> list[Entry]:
         return [entry for entry in self._in_order() if entry.name != _MISSING]
 
+    @property
+    def used(self) -> list[str]:
+        return list(dict.fromkeys([*self.skills, *(call.name for call in self.calls if call.name.startswith("tool:"))]))
+
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
         return self.brake.result(self._loop.start(work))
 
@@ -135,5 +139,5 @@ class Run:
         try:
             self._database.run(_WRITE, task=self.task_id, position=position, **entry._asdict())
         except Failure as failure:
-            raise Halt(failure) from failure
+            raise Halt(Failure(failure.code, failure.message)) from failure
         self.journal[position] = entry

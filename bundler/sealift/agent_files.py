@@ -10,9 +10,9 @@ from sealift.pack.payload import Payload
 from sealift.recipe import agent_config
 from sealift.recipe.reader import RecipeFile
 from sealift_agent import config, release
-from sealift_agent.catalog import Catalog
 from sealift_agent.config import Config
 from sealift_agent.errors import AgentError
+from sealift_agent.skills.catalog import Catalog
 from sealift_agent.tools.spec import HttpTool, McpTool, SqlTool
 from sealift_runtime.errors import UsageError
 

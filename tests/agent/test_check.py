@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sealift_agent import config
-from sealift_agent.catalog import Catalog
 from sealift_agent.documents import Document
 from sealift_agent.errors import UsageError
+from sealift_agent.skills.catalog import Catalog
 from support import write
 
 TOOLS = """\

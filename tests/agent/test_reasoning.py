@@ -60,9 +60,17 @@ def test_native_calls_pass_the_gateway_and_a_repeated_write_acts_once(site, back
 def test_a_model_that_never_stops_meets_its_budget_and_one_cannot_pass_an_approval(site, backend):
     site.tool("look", f"endpoint: '{backend.url}/look', read_only: true")
     site.tool("pay", f"endpoint: '{backend.url}/pay'")
-    script(site, backend, [("pay", "{}")], [("look", "{}")], more="max_steps: 3", native=True)
+    script(
+        site,
+        backend,
+        [("pay", "{}")],
+        *([("look", "{}" + " " * n)] for n in range(4)),
+        more="max_steps: 3",
+        native=True,
+    )
     assert [ask(site)["error_code"] for _ in range(2)] == ["approval_required", "step_budget"]
     assert [len(backend.to(path)) for path in ("/pay", "/look")] == [0, 3]
+    assert ask(site)["status"] == "success" and "tools" not in backend.to(CHAT)[-1].json  # it only repeats itself
 
 
 def test_of_many_tools_the_model_sees_ten_and_its_group_first(site, backend):
@@ -82,7 +90,7 @@ def test_the_planner_hands_sub_tasks_to_executors(site, backend):
     script(site, backend, {"subtasks": ["double ab", "look up 7"]}, *first, *second, "abab and 7")
     answer = ask(site, mode="plan")
     assert (answer["result"], answer["used"]) == ("abab and 7", ["skill:double", "tool:look"])
-    assert "abab" in shown(backend, 3) and "abab" in shown(backend) and "it is 7" in shown(backend)
+    assert "abab" in shown(backend, 5) and "abab" in shown(backend) and "it is 7" in shown(backend)
 
 
 def test_a_session_keeps_five_turns_and_a_summary_and_is_its_users_own(site, backend):
@@ -103,7 +111,7 @@ def test_a_session_keeps_five_turns_and_a_summary_and_is_its_users_own(site, bac
 @given(st.lists(st.integers(0, 200), max_size=8), st.lists(st.integers(0, 200), max_size=3), st.integers(60, 900))
 def test_what_is_kept_fits_and_is_whole_and_newest(turns, exchanges, room):
     def pairs(sizes, kind):
-        return tuple([said("user", f"{kind}{n}"), said("assistant", "w " * size)] for n, size in enumerate(sizes))
+        return tuple([said(kind, str(n)), said("assistant", "w " * size)] for n, size in enumerate(sizes))
 
     prompt = Prompt([said("user", "now")], "system", pairs(turns, "t"), pairs(exchanges, "x"))
     try:

@@ -41,9 +41,9 @@ SKILL = """
     steps:
       - {tool: invoices, params: {customer: "{{user.customer}}"}, output: found}
       - {tool: rate, params: {currency: "{{found.rows.0.currency}}"}, output: today}
-      - {map: "{{found.rows}}", to: "{{item.number}}: {{item.amount}} {{item.currency}}", output: lines}
+      - {map: "{{found.rows}}", to: "{{item.number}}: {{item.amount}} at {{today.rate}}", output: lines}
       - tool: save_report
-        params: {path: "{{user.customer}}.md", content: "{{lines | lines}}\\nRate: {{today.rate}}\\n"}
+        params: {path: "{{user.customer}}.md", content: "{{lines | lines}}"}
         output: saved
     result: "{{saved.path}}"
 """
@@ -87,7 +87,7 @@ def test_the_model_routes_to_a_skill_over_postgresql_and_mcp_and_the_log_shows_i
     question = {"input": "Please write the unpaid invoice report for the customer Acme."}
     answer = client.post("/invoke", json=question, headers=tokens["fay"]).json()
     assert (answer["status"], answer["result"]) == ("success", "Acme.md"), answer
-    assert (project.root / "state/reports/Acme.md").read_text() == "A-1: 120.5 EUR\nRate: 7.8\n"
+    assert (project.root / "state/reports/Acme.md").read_text() == "A-1: 120.5 at 7.8"
 
     steps = command("audit", "trace", answer["task_id"], "--json").json["steps"]
     assert " ".join(step["step_name"] for step in steps) == (

@@ -10,10 +10,10 @@ from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from sealift_agent import __version__, values
-from sealift_agent.catalog import Catalog
 from sealift_agent.errors import Failure
+from sealift_agent.requests import Execution, Request, ToolCall
 from sealift_agent.schemas import Json
-from sealift_agent.tasks.requests import Execution, Request, ToolCall
+from sealift_agent.skills.catalog import Catalog
 from sealift_agent.users import User
 
 _SKILL = "skill."  # no tool's name has a dot

@@ -10,13 +10,12 @@ from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from sealift_agent import __version__, metrics
+from sealift_agent import __version__, metrics, requests
 from sealift_agent.agent import Agent
 from sealift_agent.api.door import Door, Json, Refusal, body_of
 from sealift_agent.errors import Failure
-from sealift_agent.tasks import requests
+from sealift_agent.requests import Execution, Invocation, Strict
 from sealift_agent.tasks.queue import Queue
-from sealift_agent.tasks.requests import Execution, Invocation, Strict
 from sealift_agent.tasks.upkeep import Upkeep
 from sealift_agent.users import User
 

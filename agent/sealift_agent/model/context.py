@@ -1,5 +1,6 @@
 """Keep what the model is shown inside its window."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ class Prompt(NamedTuple):
     turns: tuple[list[Json], ...] = ()  # earlier in the session, oldest first
     exchanges: tuple[list[Json], ...] = ()  # with tools, since the question
     request: str = ""  # what to do now, after those
+    history: tuple[tuple[str, list[str]], ...] = ()  # each turn's question, and the skills and tools that it used
 
 
 def said(role: str, text: str) -> Json:
@@ -53,7 +55,15 @@ def fit(prompt: Prompt, room: int, count: Callable[[str], int], beside: str = ""
             kept += 1
     dropped = len(spare) - kept
     parts = [*prompt.turns[dropped:], prompt.question, *prompt.exchanges[max(dropped - len(prompt.turns), 0) :]]
-    return [*head, *(each for part in parts for each in part), *tail]
+    return _alternating([*head, *(each for part in parts for each in part), *tail])
+
+
+def _alternating(messages: list[Json]) -> list[Json]:
+    """Many chat templates refuse two messages of the user in a row."""
+    joined: list[Json] = []
+    for role, run in itertools.groupby(messages, lambda message: message["role"]):
+        joined += [said(role, "\n\n".join(each["content"] for each in run))] if role == "user" else run
+    return joined
 
 
 def brief(value: Any, most_bytes: int) -> str:

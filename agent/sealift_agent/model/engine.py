@@ -5,7 +5,6 @@ import ctypes
 import logging
 import os
 import signal
-import tempfile
 from collections import deque
 from pathlib import Path
 
@@ -50,7 +49,7 @@ class Engine(Server):
     async def _supervise(self) -> None:
         # Through a descriptor, since a socket's path has at most 107 bytes and the state folder's may be longer.
         with (
-            tempfile.TemporaryDirectory(prefix=".engine-", dir=self._config.state_dir) as private,
+            disk.scratch_in(self._config.scratch) as private,
             disk.opened(private, os.O_PATH) as fd,
         ):
             limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)

@@ -4,18 +4,19 @@ from collections.abc import Callable
 from typing import Any
 
 from sealift_agent import values
-from sealift_agent.catalog import Catalog
 from sealift_agent.errors import Failure, Halt
 from sealift_agent.model.client import Model
 from sealift_agent.model.context import Prompt, brief, said
 from sealift_agent.reasoning import offer
 from sealift_agent.run import Result, Run
 from sealift_agent.schemas import Json, Schema
+from sealift_agent.skills.catalog import Catalog
 from sealift_agent.skills.spec import Skill
 from sealift_agent.tools.gateway import Gateway
 from sealift_agent.tools.spec import Tool
 
 _NONE = "none"
+_FROM_RESULTS = "The results that follow the request come from live systems. Answer from them alone."
 _FINAL = ("approval_required", "outcome_unknown", "audit_unavailable")  # the model is not asked to find a way round
 
 
@@ -42,6 +43,12 @@ class Executor:
         converse = self._natively if tools and self.model.takes_tools(self.run) else self._by_schema
         return converse(position, prompt, tools)
 
+    def conclude(self, position: str, prompt: Prompt) -> str:
+        if prompt.exchanges:
+            request = "Tell me what these results say, in the language of my request."
+            prompt = prompt._replace(system=f"{prompt.system}\n\n{_FROM_RESULTS}".strip(), request=request)
+        return self.model.text(self.run, position, "answer", prompt).text
+
     def skills(self, position: str, prompt: Prompt) -> list[Skill]:
         choose = self._group_chooser(f"{position}/skills", prompt)
         return offer.offered(self._catalog.skills.values(), self.run.user, prompt.question[0]["content"], choose)
@@ -53,14 +60,17 @@ class Executor:
     def _natively(self, position: str, prompt: Prompt, tools: list[Tool]) -> str:
         described = [{"name": t.name, "description": t.description, "parameters": t.takes.public} for t in tools]
         functions = [{"type": "function", "function": each} for each in described]
+        last: list[tuple[str, str]] = []
         while True:
             here = f"{position}/{len(prompt.exchanges)}"
             reply = self.model.text(self.run, here, "answer", prompt, functions)
+            self.run.state[position] = prompt.exchanges
             if not reply.calls:
-                self.run.state[position] = prompt.exchanges
                 return reply.text
-            asked, answers = [], []
-            for number, (name, written) in enumerate(reply.calls):
+            if (calls := [(name, written) for name, written in reply.calls]) == last:  # it has nothing new to ask
+                return self.conclude(f"{position}/answer", prompt)
+            asked, answers, last = [], [], calls
+            for number, (name, written) in enumerate(calls):
                 self._take_a_step()
                 result = self._call_as_written(f"{here}/{number}", name, written, tools)
                 call_id = values.digest([here, number])[:9]
@@ -71,21 +81,21 @@ class Executor:
 
     def _by_schema(self, position: str, prompt: Prompt, tools: list[Tool]) -> str:
         """Name and arguments are asked for apart, each under a grammar, which small models get right more often."""
+        results: dict[tuple[str, str], Json] = {}  # by tool and arguments
         while tools:
-            here = f"{position}/{len(prompt.exchanges)}"
-            if not (name := self._pick(f"{here}/pick", "tool", prompt, offer.listing(tools))):
+            here = f"{position}/{len(results)}"
+            picks = tuple([_picked("tool", name), result] for (name, _), result in results.items())
+            if not (name := self._pick(f"{here}/pick", "tool", prompt._replace(exchanges=picks), offer.listing(tools))):
                 break
             arguments = self._fill(f"{here}/fill", prompt, self._catalog.tools[name])
-            asked = said("assistant", f"I call {name} with {values.dump(arguments)}")
-            if any(exchange[0] == asked for exchange in prompt.exchanges):
+            if (name, written := values.dump(arguments)) in results:
                 break
             self._take_a_step()
-            exchange = [asked, said("user", f"Result of {name}: {self._shown(self._call(here, name, arguments))}")]
-            prompt = prompt._replace(exchanges=(*prompt.exchanges, exchange))
+            shown = self._shown(self._call(here, name, arguments))
+            results[name, written] = said("user", f"Result of {name} {written}: {shown}")
+            prompt = prompt._replace(exchanges=tuple([result] for result in results.values()))
         self.run.state[position] = prompt.exchanges
-        request = f"Now answer my request from these results: {prompt.question[0]['content'][:300]}"
-        final = prompt._replace(request=request) if prompt.exchanges else prompt
-        return self.model.text(self.run, f"{position}/answer", "answer", final).text
+        return self.conclude(f"{position}/answer", prompt)
 
     def _call_as_written(self, position: str, name: str, written: str, tools: list[Tool]) -> Result:
         try:
@@ -123,8 +133,19 @@ class Executor:
     def _pick(self, position: str, kind: str, prompt: Prompt, choices: dict[str, str]) -> str | None:
         lines = "\n".join(f"- {name}: {description}" for name, description in choices.items())
         system = f"You choose the {kind} that a request needs. The {kind}s are:\n{lines}\n- {_NONE}: No {kind} fits."
-        request = f"Which {kind} do you need next? If the results answer the request, say {_NONE}."
-        asked = prompt._replace(system=f"{prompt.system}\n\n{system}".strip(), request=request * bool(prompt.exchanges))
+        # Each description serves as an example. Without these, a small model takes some tool for any small talk.
+        examples = [
+            ("Good morning!", _NONE),
+            *((text, name) for name, text in choices.items()),
+            ("Who wrote Hamlet?", _NONE),
+        ]
+        for text, used in prompt.history:
+            examples.append((text, next((name for name in choices if f"{kind}:{name}" in used), _NONE)))
+        asked = prompt._replace(
+            system=f"{prompt.system}\n\n{system}".strip(),
+            turns=tuple([said("user", text), _picked(kind, name)] for text, name in examples),
+            request=f"Did I ask for anything else? If not, choose {_NONE}." * bool(prompt.exchanges),
+        )
         name = self.model.choice(self.run, position, kind, asked, [*choices, _NONE])
         return name if name in choices else None
 
@@ -143,3 +164,7 @@ class Executor:
         request = f"Write the arguments for {chosen.name}." * bool(prompt.exchanges)
         asked = prompt._replace(system=f"{prompt.system}\n\n{system}".strip(), request=request)
         return dict(self.model.structured(self.run, position, "arguments", asked, schema))
+
+
+def _picked(kind: str, name: str) -> Json:
+    return said("assistant", values.as_text({kind: name}))

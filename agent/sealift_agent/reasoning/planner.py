@@ -28,6 +28,5 @@ def answer(executor: Executor, prompt: Prompt) -> str:
         except Failure as failure:  # the later ones may depend on it
             raise Failure(failure.code, f"sub-task {number + 1} of {len(subtasks)}: {failure.message}") from failure
         done.append([said("user", subtask), said("assistant", brief(result, run.config.model_n_ctx // 2))])
-    results = "\n".join(f"- {asked['content']}\n  {answered['content']}" for asked, answered in done)
-    request = f"{prompt.question[0]['content']}\n\nThe work is done. Answer from its results:\n{results}"
-    return model.text(run, "answer", "answer", prompt._replace(question=[said("user", request)])).text
+    results = tuple([said("user", f"Result of {asked['content']}: {answered['content']}")] for asked, answered in done)
+    return executor.conclude("answer", prompt._replace(exchanges=results))

@@ -15,7 +15,8 @@ _SINCE_THE_SUMMARY = f"""
 SELECT * FROM turns WHERE owner = :owner AND session = :session AND number >= (
     SELECT coalesce(max(number), 0) FROM turns WHERE owner = :owner AND session = :session AND summary IS NOT NULL)
 ORDER BY number DESC LIMIT {_MOST_READ}"""
-_ADD = """INSERT INTO turns SELECT :task, :owner, :session, coalesce(max(number), 0) + 1, :now, :question, :answer, NULL
+_ADD = """INSERT INTO turns
+    SELECT :task, :owner, :session, coalesce(max(number), 0) + 1, :now, :question, :answer, :used, NULL
     FROM turns WHERE owner = :owner AND session = :session ON CONFLICT DO NOTHING"""
 _SUMMARISE = "Write a short summary of our conversation so far. Keep every name, number and decision."
 
@@ -37,9 +38,10 @@ def recall(run: Run, session: str, database: Database, model: Model) -> Prompt:
 def add(database: Database, run: Run, session: str, question: str, result: Any) -> None:
     answer = result if isinstance(result, str) else brief(result, run.config.model_n_ctx)
     turn = {"owner": run.user.name, "session": session, "question": question, "answer": answer}
-    database.run(_ADD, task=run.task_id, now=time.time(), **turn)
+    database.run(_ADD, task=run.task_id, now=time.time(), used=" ".join(run.used), **turn)
 
 
 def _of(summary: str, turns: list[Any]) -> Prompt:
     whole = tuple([said("user", turn.question), said("assistant", turn.answer)] for turn in turns)
-    return Prompt([], summary and f"Earlier in this conversation: {summary}", whole)
+    history = tuple((turn.question, turn.used.split()) for turn in turns)
+    return Prompt([], summary and f"Earlier in this conversation: {summary}", whole, history=history)

@@ -13,10 +13,10 @@ from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 
 from sealift_agent import values
-from sealift_agent.catalog import Catalog
 from sealift_agent.errors import Failure, UsageError
 from sealift_agent.schemas import Json
 from sealift_agent.skills import spec, steps, templates
+from sealift_agent.skills.catalog import Catalog
 from sealift_agent.skills.context import Context
 from sealift_agent.skills.spec import PythonSkill, Skill, Step, YamlSkill
 

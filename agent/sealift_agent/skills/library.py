@@ -10,15 +10,15 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.errors import GraphRecursionError
 
-from sealift_agent.catalog import Catalog
 from sealift_agent.config import Config
 from sealift_agent.errors import Failure, Halt
 from sealift_agent.model.client import Model
 from sealift_agent.run import Run
 from sealift_agent.schemas import Json
 from sealift_agent.skills import graphs
+from sealift_agent.skills.catalog import Catalog
 from sealift_agent.skills.context import Context
-from sealift_agent.skills.spec import PythonSkill, Skill
+from sealift_agent.skills.spec import PythonSkill, Skill, YamlSkill
 from sealift_agent.tools.gateway import Gateway
 
 if TYPE_CHECKING:
@@ -67,7 +67,9 @@ class Library:
         is_under_way = run.is_resumed and self._saver.get_tuple(settings)
         state = None if is_under_way else graphs.first_state(skill, params, context.caller)
         try:
-            final = self._graphs[skill.name].invoke(state, settings, context=context, durability="sync")
+            is_one_step = isinstance(skill, YamlSkill) and len(skill.steps) == 1  # so only its last checkpoint matters
+            graph = self._graphs[skill.name]
+            final = graph.invoke(state, settings, context=context, durability="exit" if is_one_step else "sync")
             result, run.state[position] = graphs.outcome(skill, final)
         except Failure:
             raise

@@ -134,7 +134,7 @@ def _compare(left: Any, sign: str, right: Any) -> bool:
         if None in (part, holder):
             return False
     elif None in (left, right):
-        return {"==": left == right, "!=": left != right}.get(sign, False)
+        return sign == ("==" if left is right else "!=")
     elif kind(left) == kind(right) and sign in ("==", "!="):
         return (left == right) is (sign == "==")
     elif kind(left) == kind(right) and kind(left) in ("number", "string"):

@@ -16,9 +16,9 @@ from dbos import DBOS, DBOSPortableJSONSerializer, SetWorkflowID
 from sealift_agent import database, values
 from sealift_agent.agent import INTERRUPTED, Agent
 from sealift_agent.errors import Abandoned, Failure, Halt
+from sealift_agent.requests import STORED, Request
 from sealift_agent.run import Brake, Run
 from sealift_agent.schemas import Json
-from sealift_agent.tasks.requests import STORED, Request
 from sealift_agent.users import User
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,7 @@ _START = f"""UPDATE tasks SET status = 'running', starts = starts + 1, catalog =
 class Queue:
     def __init__(self, agent: Agent) -> None:
         self._agent, self._database, self._catalog = agent, agent.database, agent.catalog.digest
+        self._waiting: set[str] = set()  # only a hint, for when to wake DBOS
         self._at_work: dict[str, Brake] = {}
         self._awaited: dict[str, list[Future[Json]]] = {}
         self._changes = threading.Condition()
@@ -122,6 +123,7 @@ class Queue:
             DBOS.delete_workflows([each.workflow_id for each in ended[start : start + 500]])
         unfinished = self._database.run(f"SELECT id FROM tasks WHERE {_UNFINISHED} ORDER BY accepted, place")
         known = {each.workflow_id for each in DBOS.list_workflows(load_input=False, load_output=False)}
+        self._waiting = {row.id for row in unfinished} - self._at_work.keys()
         self._enqueue([row.id for row in unfinished if row.id not in known])
 
     def count(self) -> int:
@@ -141,6 +143,7 @@ class Queue:
     def _enqueue(self, ids: list[str]) -> None:
         try:
             for task_id in ids:
+                self._waiting.add(task_id)
                 with SetWorkflowID(task_id):
                     self._queue.enqueue(self._workflow, task_id)
                 DBOS.wake_queue(self._queue.name)
@@ -149,6 +152,7 @@ class Queue:
 
     def _work(self, task_id: str) -> None:
         with self._changes:
+            self._waiting.discard(task_id)
             if self._is_stopping or task_id in self._at_work:
                 return
             brake = self._at_work[task_id] = Brake()
@@ -170,13 +174,14 @@ class Queue:
             with self._changes:
                 del self._at_work[task_id]
                 self._changes.notify_all()
-            self._agent.loop.start(self._wake())
+            if self._waiting:
+                self._agent.loop.start(self._wake())
 
     async def _wake(self) -> None:
         """DBOS frees a worker just after its task returns, and would not notice until its next poll."""
         for pause in (0.002, 0.01, 0.1):
             await asyncio.sleep(pause)
-            if len(self._at_work) < self._agent.settings.now.workers:
+            if self._waiting and len(self._at_work) < self._agent.settings.now.workers:
                 DBOS.wake_queue(self._queue.name)
 
     def _run_of(self, task: Any, brake: Brake) -> Run:

@@ -65,14 +65,9 @@ class Upkeep(threading.Thread):
             AND task_id NOT IN (SELECT id FROM tasks WHERE status IN ('queued', 'running'))"""
         for row in agent.database.run(left, yesterday=time.time() - _DAY):
             agent.forget(row.task_id)
-        for path in [*config.scratch.glob("*"), *config.state_dir.glob(".engine-*")]:
-            if disk.changed_before(path, time.time() - _DAY) and not _holds_a_live_socket(path):
+        for path in config.scratch.glob("*"):
+            if disk.changed_before(path, time.time() - _DAY) and not path.name.startswith(disk.THIS_PROCESS):
                 shutil.rmtree(path, ignore_errors=True)
         if agent.gateway.cache:
             agent.gateway.cache.prune()
         agent.audit.prune(config.audit_retention_days)
-
-
-def _holds_a_live_socket(folder: Path) -> bool:
-    with disk.opened(folder, os.O_PATH) as fd, socket.socket(socket.AF_UNIX) as probe:
-        return probe.connect_ex(f"/proc/self/fd/{fd}/engine.sock") == 0

@@ -5,11 +5,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from sealift_agent import metrics
 from sealift_agent.database import Database
-from sealift_agent.errors import Fault, Unreached
+from sealift_agent.errors import Failure, Fault, Unreached
 from sealift_agent.tools.spec import Tool
 
 log = logging.getLogger(__name__)
@@ -68,4 +68,5 @@ class Breaker:
         self._slices.clear()
         log.warning("the breaker of %s is %s", self._name, "open" if until else "closed")
         keep = "INSERT INTO breakers VALUES (:tool, :until) ON CONFLICT (tool) DO UPDATE SET open_until = :until"
-        self._database.run(keep, tool=self._name, until=until)
+        with suppress(Failure):  # which must not replace the outcome of the call
+            self._database.run(keep, tool=self._name, until=until)

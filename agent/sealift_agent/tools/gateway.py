@@ -73,7 +73,7 @@ class Gateway:
                     data = self._attempts(run, position, tool, arguments, facts)
             except Fault as fault:
                 return self._fall_back(run, position, tool, given, fault, facts)
-            if cache:
+            if cache and files == _validated(tool, given, run.config)[1]:  # no file changed under the call
                 cache.put(key, data, tool.cache_ttl)
         if isinstance(tool, SqlTool) and isinstance(data, dict) and data.get("truncated"):
             run.lack(position, tool.name, Failure("truncated", f"there are more than {tool.max_rows} rows (max_rows)"))
@@ -109,6 +109,10 @@ class Gateway:
                 return await self.toolbox.kinds[tool.name].call(call)
         except TimeoutError as error:
             raise Fault("timeout", f"{tool.name} gave no answer in {tool.timeout:g} s") from error
+        except Failure:
+            raise
+        except Exception as error:  # it may have come after the effect, so it is treated as any other fault
+            raise Fault("tool_failed", f"{tool.name} failed with {type(error).__name__}") from error
 
     def _fall_back(self, run: Run, position: str, tool: Tool, given: Json, fault: Fault, facts: Json) -> Any:
         if not (tool.read_only or isinstance(fault, Unreached)):  # so neither a fallback nor the caller acts again

@@ -9,12 +9,12 @@ import shutil
 import signal
 import struct
 import sys
-import tempfile
 from asyncio.subprocess import PIPE, Process
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
+from sealift_agent import disk
 from sealift_agent.config import Config
 from sealift_agent.errors import Unreached
 from sealift_agent.tools.spec import Local
@@ -85,8 +85,7 @@ async def started(
                 resource.setrlimit(limit, (most << 20, most << 20))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
-    config.scratch.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=config.scratch, ignore_cleanup_errors=True) as home:
+    with disk.scratch_in(config.scratch) as home:
         clean = {"PATH": _PATH, "HOME": home, "TMPDIR": home, "LANG": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1"}
         try:
             process = await asyncio.create_subprocess_exec(
