@@ -1,3 +1,5 @@
+import re
+import sqlite3
 import threading
 
 import pytest
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from sealift_agent import values
 from sealift_agent.errors import Failure
 from sealift_agent.skills import templates
-from support import write
+from support import REPOSITORY, write
 
 OPEN = "input_schema: {type: object}"
 JSON = st.recursive(
@@ -153,3 +155,21 @@ def test_eval_scores_a_skill(site):
         site.command("eval", write(site.folder / "cases.yaml", f"{cases}min_accuracy: 0.5"), "--json").json["right"]
         == 1
     )
+
+
+def test_the_manuals_examples(site):
+    skill, graph, cases = re.findall(r"```\w+\n(.*?)```", (REPOSITORY / "docs/skills.md").read_text(), re.DOTALL)
+    rows = "SELECT 'A-1' AS number, 120 AS amount WHERE :customer = 'Acme' UNION SELECT 'A-2', 5"
+    sqlite3.connect(site.folder / "erp.db").close()
+    site.tool(
+        "invoices", f'sqlite: erp.db, sql: "{rows}", read_only: true, input_schema: {{properties: {{customer: {{}}}}}}'
+    )
+    site.tool("save_report", "file: write, folder: reports, approval: none, overwrite: true")
+    write(site.folder / "skills/overdue/skill.yaml", skill)
+    site.python_skill("look", "tools: invoices", graph)
+    acme = "--params", '{"customer": "Acme"}', "--role", "user", "--role", "finance", "--json"
+    assert site.command("run", "look", *acme).json["result"]["row_count"] == 2
+    answer = site.command("run", "overdue", *acme).json
+    assert (answer["result"], answer["missing"][0]["error_code"]) == ({"count": 1}, "no_model")
+    assert (site.folder / "reports/Acme.md").read_text() == "\nA-1: 120"
+    assert site.command("eval", write(site.folder / "cases.yaml", cases), *acme[2:], code=1).json["cases"] == 1

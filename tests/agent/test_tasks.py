@@ -1,6 +1,9 @@
 """The queue: bounded, durable, and never acting twice."""
 
+import random
+import resource
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -155,3 +158,39 @@ def test_a_removed_users_waiting_task_does_not_run(site, backend, gate):
     site.outcome(first)
     wait_for(lambda: ("task:finished", "error") in site.steps(theirs))
     assert counts(backend) == [1, 1]
+
+
+@pytest.mark.slow
+def test_kills_at_any_moment_lose_no_task_and_repeat_no_write(site, backend, gate):
+    gate.set()
+    site.skill(
+        "s", "steps: [{tool: pay, params: {n: '{{user.n}}'}}, {tool: wait}, {tool: mail, params: {n: '{{user.n}}'}}]"
+    )
+    batch = [{"skill_name": "s", "params": {"n": number}} for number in range(300)]
+    ids, chance = site.start().post("/tasks", {"tasks": batch}).json()["task_ids"], random.Random(1)
+    for _ in range(8):
+        enough = len(backend.requests) + chance.randrange(20, 70)
+        wait_for(lambda enough=enough: len(backend.requests) >= min(enough, 800))
+        site.kill()
+        site.start()
+    answers = [site.outcome(each) for each in ids]
+    assert {answer.get("error_code") for answer in answers} <= {None, "outcome_unknown"}
+    for path in ("/pay", "/mail"):
+        sent = [request.json["n"] for request in backend.to(path)]
+        assert len(sent) == len(set(sent)) >= 300 - 8 * 4
+        assert set(sent) >= {number for number, answer in enumerate(answers) if answer["status"] == "success"}
+    site.command("audit", "verify")
+
+
+def test_a_task_that_met_a_full_disk_goes_on_once_there_is_room(site, backend, gate):
+    site.configure("heartbeat_interval: 0.2")
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(site.start().post, "/execute", {"skill_name": "yaml"})
+        wait_for(lambda: backend.to("/wait"))
+        resource.prlimit(site.process.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
+        gate.set()
+        assert waiting.result().status_code == 202
+    assert site.post("/execute", {"skill_name": "yaml"}).status_code == 503
+    time.sleep(0.5)
+    resource.prlimit(site.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    assert site.outcome(waiting.result().json()["task_id"])["status"] == "success" and counts(backend) == [1, 1]

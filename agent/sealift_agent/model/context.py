@@ -1,6 +1,5 @@
 """Keep what the model is shown inside its window."""
 
-import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -61,8 +60,11 @@ def fit(prompt: Prompt, room: int, count: Callable[[str], int], beside: str = ""
 def _alternating(messages: list[Json]) -> list[Json]:
     """Many chat templates refuse two messages of the user in a row."""
     joined: list[Json] = []
-    for role, run in itertools.groupby(messages, lambda message: message["role"]):
-        joined += [said(role, "\n\n".join(each["content"] for each in run))] if role == "user" else run
+    for message in messages:
+        follows_its_like = joined and joined[-1]["role"] == message["role"] == "user"
+        joined.append(
+            said("user", f"{joined.pop()['content']}\n\n{message['content']}") if follows_its_like else message
+        )
     return joined
 
 

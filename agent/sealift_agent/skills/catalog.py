@@ -29,7 +29,8 @@ class Catalog:
                 self._attempt(read, path)
             elif key in config.model_fields_set:
                 self._problems.append(f"{key}: there is no {path}")
-        self._problems += self._skill_problems()
+        if self.tools or not self._problems:  # else each skill would only miss its tools
+            self._problems += self._skill_problems()
         if self._problems:
             raise UsageError("\n  ".join(["the tools and skills have problems", *self._problems]))
 

@@ -36,6 +36,7 @@ class Queue:
     def __init__(self, agent: Agent) -> None:
         self._agent, self._database, self._catalog = agent, agent.database, agent.catalog.digest
         self._waiting: set[str] = set()  # only a hint, for when to wake DBOS
+        self._idle: set[str] = set()
         self._at_work: dict[str, Brake] = {}
         self._awaited: dict[str, list[Future[Json]]] = {}
         self._changes = threading.Condition()
@@ -118,11 +119,13 @@ class Queue:
 
     def reconcile(self) -> None:
         """Queue each unfinished task that DBOS has lost or let go, and drop its records of the rest."""
-        ended = DBOS.list_workflows(status=_ENDED, load_input=False, load_output=False)
+        # On a full disk DBOS cannot note that a task has returned, and would count it as running for ever.
+        idle = _known("PENDING") - self._at_work.keys()
+        ended, self._idle = [*_known(*_ENDED), *idle & self._idle], idle
         for start in range(0, len(ended), 500):
-            DBOS.delete_workflows([each.workflow_id for each in ended[start : start + 500]])
+            DBOS.delete_workflows(ended[start : start + 500])
         unfinished = self._database.run(f"SELECT id FROM tasks WHERE {_UNFINISHED} ORDER BY accepted, place")
-        known = {each.workflow_id for each in DBOS.list_workflows(load_input=False, load_output=False)}
+        known = _known("ENQUEUED", "PENDING", *_ENDED)
         self._waiting = {row.id for row in unfinished} - self._at_work.keys()
         self._enqueue([row.id for row in unfinished if row.id not in known])
 
@@ -137,7 +140,12 @@ class Queue:
                 for brake in self._at_work.values():
                     brake.pull(Abandoned())
                 self._changes.wait_for(lambda: not self._at_work, 2)
-            for task_id in list(self._awaited):
+            self.release_callers()
+
+    def release_callers(self) -> None:
+        """Of the tasks that no worker has, when none will for a while. They can ask again by the id."""
+        with self._changes:
+            for task_id in self._awaited.keys() - (set() if self._is_stopping else self._at_work.keys()):
                 self._tell(task_id, {"task_id": task_id, "status": "queued"})
 
     def _enqueue(self, ids: list[str]) -> None:
@@ -148,7 +156,7 @@ class Queue:
                     self._queue.enqueue(self._workflow, task_id)
                 DBOS.wake_queue(self._queue.name)
         except Exception as error:  # they are accepted already
-            log.error("tasks wait for the queue's database: %s", error)
+            log.error("tasks wait for the queue's database: %s", getattr(error, "orig", error))
 
     def _work(self, task_id: str) -> None:
         with self._changes:
@@ -209,6 +217,11 @@ class Queue:
             for future in self._awaited.pop(task_id, ()):
                 if future.set_running_or_notify_cancel():
                     future.set_result(answer)
+
+
+def _known(*statuses: str) -> set[str]:
+    found = DBOS.list_workflows(status=list(statuses), load_input=False, load_output=False)
+    return {each.workflow_id for each in found}
 
 
 def _interruption() -> Halt:

@@ -43,7 +43,8 @@ class Upkeep(threading.Thread):
                     self._clean()
             except Exception as error:
                 is_ready = True
-                log.error("upkeep failed: %s", error)
+                log.error("upkeep failed: %s", getattr(error, "orig", error))
+                self._queue.release_callers()
             time.sleep(agent.settings.now.heartbeat_interval if is_ready else 0.2)
             if is_ready and probing.done():
                 probing = agent.loop.start(agent.gateway.toolbox.probe())

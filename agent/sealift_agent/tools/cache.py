@@ -32,10 +32,10 @@ class Cache:
             with self._store.begin(write=True) as cache:
                 if (use := cache.get(key, db=self._uses)) is None:
                     return None
-                stored, expires, hits = msgpack.unpackb(use)
-                if not stored <= time.time() < expires:
+                used, expires, hits = msgpack.unpackb(use)
+                if not used <= time.time() < expires:  # or the clock was set back
                     return None
-                cache.put(key, msgpack.packb([stored, expires, hits + 1]), db=self._uses)
+                cache.put(key, msgpack.packb([time.time(), expires, hits + 1]), db=self._uses)
                 return Hit(json.loads(bytes(cache.get(key, b"", db=self._answers))), hits + 1)
         except lmdb.Error as error:
             log.warning("cannot read the tool cache: %s", error)
@@ -54,10 +54,10 @@ class Cache:
             log.warning("an answer was not cached: %s", error)
 
     def prune(self, keep: float = 1) -> None:
-        """Drop what has expired, and all but this share of the rest, the least used first."""
+        """Drop what has expired, and all but this share of the rest, the longest unused first."""
         with self._store.begin(write=True) as cache:
             uses = {bytes(key): msgpack.unpackb(use) for key, use in cache.cursor(self._uses)}
-            live = sorted((key for key in uses if uses[key][1] > time.time()), key=lambda k: (-uses[k][2], -uses[k][0]))
+            live = sorted((key for key in uses if uses[key][1] > time.time()), key=uses.__getitem__, reverse=True)
             for key in uses.keys() - live[: int(len(live) * keep)]:
                 cache.delete(key, db=self._answers)
                 cache.delete(key, db=self._uses)
