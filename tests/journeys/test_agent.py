@@ -119,9 +119,9 @@ def test_the_model_completes_a_tool_call_that_no_skill_covers(installed):
 
 def test_a_session_remembers(installed):
     _, client, tokens, _, _ = installed
-    for text in ("My ticket number is 4711. Just say OK.", "What is my ticket number?"):
+    for text in ("Let us talk about the city of Harbin.", "Which city are we talking about?"):
         answer = client.post("/invoke", json={"input": text, "session_id": "s"}, headers=tokens["gus"]).json()
-    assert "4711" in answer["result"], answer
+    assert "Harbin" in answer["result"], answer
 
 
 def test_the_official_client_acts_under_a_users_permissions(installed):

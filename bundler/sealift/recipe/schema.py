@@ -97,6 +97,7 @@ Variable = Annotated[str, _matching(documents.VARIABLE, "the name of an environm
 Destination = Annotated[Text, AfterValidator(_inside)]
 Texts = Annotated[list[Text], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
 Url = Annotated[str, _matching(r"http://[^/\s]+(/.*)?", "a URL such as http://127.0.0.1:8000/")]
+SmokeUrl = Annotated[str, _matching(r"https?://[^/\s]+(/.*)?", "a URL such as http://127.0.0.1:8000/")]
 Size = Annotated[int, BeforeValidator(_size, json_schema_input_type=str), Field(gt=0, lt=1 << 53)]
 Dotted = Annotated[str, _matching(r"[0-9]{1,4}(\.[0-9]{1,4}){1,2}", "a version such as 535.104.05")]
 Capability = Annotated[
@@ -214,7 +215,7 @@ class EngineSpec(Section):
 
 
 class Smoke(Section):
-    url: Url | None = Field(default=None, description="A request to the started application.")
+    url: SmokeUrl | None = Field(default=None, description="A request to the started application.")
     run: Annotated[list[Text], Field(min_length=1)] | None = Field(
         default=None, description="A command to run instead."
     )
@@ -233,7 +234,7 @@ class Smoke(Section):
 
 
 class Rehearsal(Section):
-    ready: Url | None = Field(default=None, description="Smoke steps wait until this answers 200.")
+    ready: SmokeUrl | None = Field(default=None, description="Smoke steps wait until this answers 200.")
     timeout: int = Field(default=300, gt=0, le=86400, description="Seconds for the start, and for each step.")
     allow: Texts = Field(default=[], description="The site's own host names (with *) and networks.")
     skip: Text | None = Field(

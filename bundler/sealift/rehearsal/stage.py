@@ -43,7 +43,7 @@ class _Stage:
         self._log = plan.top.with_name("application.log")
         self._saved: dict[str, str] = {}
         self._http = requests.Session()
-        self._http.trust_env = False
+        self._http.trust_env = self._http.verify = False  # it can reach only the application
         self._answers: list[str] = []
         self._mount()
         self._watch = Watch(self._script.allow)
@@ -55,7 +55,6 @@ class _Stage:
                 "the install failed", "install", "-", "--trust", f"/{KEY}", *_NO_GPU, stdin=self._plan.bundle_fd
             )
             if self._script.tls:
-                self._http.verify = False
                 system.make_certificate(*(self._top / path.relative_to("/") for path in self._script.tls))
             self._run_application()
             self._operate("the application changed its own release, so it would never start again", "check")
@@ -170,7 +169,8 @@ class _Stage:
 
     def _request(self, step: Smoke, url: str) -> tuple[int, str, str]:
         address = urlsplit(url)
-        self._wait(f"nothing listened at {address.netloc}", lambda: _is_listening(address.port or 80))
+        port = address.port or (443 if address.scheme == "https" else 80)
+        self._wait(f"nothing listened at {address.netloc}", lambda: _is_listening(port))
         body = None if step.body is None else self._fill(json.dumps(step.body), lambda text: json.dumps(text)[1:-1])
         headers = {name: self._fill(value) for name, value in step.headers.items()}
         response = self._http.request(
