@@ -4,7 +4,6 @@ import argparse
 import asyncio
 import json
 import shutil
-import socket
 import statistics
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
-from race import ENV, WORK
+from race import ENV, WORK, free_port
 
 FOLDER = WORK / "agent"
 TOOLS = """
@@ -41,11 +40,6 @@ async def system(port):
         writer.close()
 
     await (await asyncio.start_server(answer, "127.0.0.1", port)).serve_forever()
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class Client:

@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import socket
 import statistics
 import subprocess
 import time
@@ -13,7 +12,7 @@ from pathlib import Path
 
 import httpx
 
-from race import ENV, WORK, shell
+from race import ENV, WORK, free_port, shell
 from sealift import conda, toolchain, tools
 from sealift.cache import Cache
 from sealift.engines.llama_cpp import Engine
@@ -28,11 +27,6 @@ RECIPE = """
 {{name: bench, version: 1, target: centos7, agent: true, config: config.yaml, engine: llama.cpp, models: [
   {{name: chat, source: "hf:HuggingFaceTB/SmolLM2-{size}-Instruct", quantize: {kind}, quality: false}}]}}
 """
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def install(size, context, sequences):

@@ -1,6 +1,7 @@
 """Time rivals in turns, so that the machine's moods fall on all of them alike."""
 
 import os
+import socket
 import statistics
 import subprocess
 import sys
@@ -10,6 +11,11 @@ from pathlib import Path
 TOP = Path(__file__).resolve().parent.parent
 WORK = TOP / "build" / "bench"
 ENV = os.environ | {"PATH": f"{WORK}/runtime:{Path(sys.executable).parent}:{os.environ['PATH']}"}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def shell(command):

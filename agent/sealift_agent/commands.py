@@ -12,14 +12,14 @@ import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sealift_agent import config, values
 from sealift_agent.audit import chain
 from sealift_agent.config import Config
-from sealift_agent.errors import AgentError, Failure, TamperedError, UsageError
+from sealift_agent.errors import AgentError, TamperedError, UsageError
 
 if TYPE_CHECKING:
     from sealift_agent.requests import Request
@@ -214,8 +214,7 @@ def _changing_users(arguments: argparse.Namespace, step: str, **facts: Any) -> I
         yield users
         status = "success"
     finally:
-        with suppress(Failure):
-            audit.record(step, status, None, operator, **facts)
+        audit.try_to_record(step, status, None, operator, **facts)
 
 
 def _operator() -> str:

@@ -13,13 +13,14 @@ from sealift_agent.config import Config
 from sealift_agent.errors import AgentError, Failure
 
 SCHEMA_VERSION = 1
+UNFINISHED = "status IN ('queued', 'running')"  # SQLite uses the index only for a query in the same words
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS users (name TEXT PRIMARY KEY, roles TEXT NOT NULL, token_sha256 TEXT NOT NULL UNIQUE);
 CREATE TABLE IF NOT EXISTS tasks (
     id TEXT PRIMARY KEY, owner TEXT NOT NULL, accepted DOUBLE PRECISION NOT NULL, status TEXT NOT NULL,
     retry_key TEXT, place INTEGER NOT NULL, digest TEXT, starts INTEGER NOT NULL DEFAULT 0, catalog TEXT,
     interrupted INTEGER NOT NULL DEFAULT 0, request TEXT, answer TEXT, UNIQUE (owner, retry_key, place));
-CREATE INDEX IF NOT EXISTS unfinished ON tasks (accepted, place) WHERE status IN ('queued', 'running');
+CREATE INDEX IF NOT EXISTS unfinished ON tasks (accepted, place) WHERE {UNFINISHED};
 CREATE TABLE IF NOT EXISTS journal (
     task_id TEXT, position TEXT, name TEXT NOT NULL, digest TEXT NOT NULL, writes INTEGER NOT NULL,
     started DOUBLE PRECISION NOT NULL, duration_ms DOUBLE PRECISION, result TEXT, PRIMARY KEY (task_id, position));

@@ -51,7 +51,7 @@ def build(job: Job) -> Built:
     payload = Payload(never=[job.cache.root, *job.outputs])
     config = own_files.add(source, payload)
 
-    settings.of(source)  # the recipe's own mistakes come before any long step
+    allowed = settings.of(source)  # the recipe's own mistakes come before any long step
     agent = None
     if recipe.agent:
         from sealift import agent_files
@@ -78,7 +78,7 @@ def build(job: Job) -> Built:
         payload.add_bytes(hook, start_command.import_paths(start, payload), "sealift")
 
     operation.add_files(payload)
-    running = operation.of(source, payload)
+    running = operation.of(source, payload, allowed)
 
     to_load, libraries = _audit(job, payload, start, never_loaded)
     needs = to_run._replace(**{name: need for name, need in to_load._asdict().items() if need})

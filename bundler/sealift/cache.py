@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -54,6 +55,15 @@ class Cache:
         folder.mkdir(parents=True, exist_ok=True)
         os.utime(folder)
         return folder
+
+    @contextmanager
+    def scratch(self, area: str) -> Iterator[Path]:
+        """A folder that is removed afterwards, even if it has become read-only."""
+        folder = Path(tempfile.mkdtemp(dir=self.area(area)))
+        try:
+            yield folder
+        finally:
+            disk.remove_tree(folder)
 
     @contextmanager
     def in_use(self, *, alone: bool = False) -> Iterator[None]:

@@ -81,19 +81,13 @@ def test_a_detached_signature_is_kept_for_later_starts(project, stranger, tmp_pa
     assert "hello" in project.operate("start").stdout
 
 
+def replace_release_key(trust, old, new, owner):
+    sealift("trust", "update", trust, "--revoke-key", old.public, "--release-key", new.public, "--key", owner.private)
+
+
 def test_a_bundle_takes_a_host_from_a_plain_key_through_two_roots(project, trust, owner, stranger):
     project.deliver()
-    sealift(
-        "trust",
-        "update",
-        trust,
-        "--revoke-key",
-        project.key.public,
-        "--release-key",
-        stranger.public,
-        "--key",
-        owner.private,
-    )
+    replace_release_key(trust, project.key, stranger, owner)
     assert "not a release key" in project.build("--carry-trust", trust, code=2).stderr
     project.key = stranger
     project.describe(version="2.0")
@@ -110,17 +104,7 @@ def test_a_bundle_takes_a_host_from_a_plain_key_through_two_roots(project, trust
 def test_a_kill_around_the_switch_strands_neither_release(project, trust, owner, stranger):
     project.deliver()
     root, old = Root(project.root), project.current.resolve()
-    sealift(
-        "trust",
-        "update",
-        trust,
-        "--revoke-key",
-        project.key.public,
-        "--release-key",
-        stranger.public,
-        "--key",
-        owner.private,
-    )
+    replace_release_key(trust, project.key, stranger, owner)
     project.key, project.root = stranger, project.folder / "elsewhere"
     project.describe(version="2.0")
     project.build()

@@ -1,11 +1,11 @@
 """Who is calling, what they sent, and how a refusal looks."""
 
 import time
-from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, ValidationError
 from starlette.concurrency import run_in_threadpool
@@ -42,13 +42,6 @@ class Refusal(BaseModel):
     retryable: bool
 
 
-class Json(Response):
-    media_type = "application/json"
-
-    def render(self, content: Any) -> bytes:
-        return values.dump(content).encode()
-
-
 class Door:
     def __init__(self, app: FastAPI, agent: Agent) -> None:
         self._agent = agent
@@ -77,14 +70,12 @@ class Door:
     async def read(self, request: Request, *forms: type[Body]) -> Body:
         """As the first of the forms whose first field the body has, or else the last."""
         content = await self.content(request) or b"{}"
+        given = parsed(content) if len(content) < 1 << 16 else await run_in_threadpool(parsed, content)
+        fitting = (form for form in forms if isinstance(given, dict) and next(iter(form.model_fields)) in given)
         try:
-            given = values.parse(content) if len(content) < 1 << 16 else await run_in_threadpool(values.parse, content)
-            fitting = (form for form in forms if isinstance(given, dict) and next(iter(form.model_fields)) in given)
             return next(fitting, forms[-1]).model_validate(given)
         except ValidationError as invalid:
             raise _invalid(invalid.errors(include_input=False)) from invalid
-        except ValueError as error:
-            raise Failure("invalid_request", f"the body is not UTF-8 JSON: {error}") from error
 
     def _refuse(self, request: Request, error: Exception) -> Response:
         headers = dict(getattr(error, "headers", None) or {})
@@ -97,11 +88,17 @@ class Door:
         if user or time.monotonic() - self._stranger_audited > 1:  # or anyone could fill the disk
             self._stranger_audited = self._stranger_audited if user else time.monotonic()
             route, address = getattr(request.scope.get("route"), "path", None), request.client and request.client.host
-            with suppress(Failure):
-                facts = {"error_code": failure.code, "route": route, "address": address}
-                self._agent.audit.record("request:refused", "error", None, user, **facts)  # type: ignore[arg-type]
+            facts = {"error_code": failure.code, "route": route, "address": address}
+            self._agent.audit.try_to_record("request:refused", "error", None, user, **facts)
         status = _STATUS.get(failure.code, 422)
-        return Json(failure.body, status, headers | _HEADERS.get(status, {}))
+        return JSONResponse(failure.body, status, headers | _HEADERS.get(status, {}))
+
+
+def parsed(content: bytes) -> Any:
+    try:
+        return values.parse(content)
+    except ValueError as error:
+        raise Failure("invalid_request", f"the body is not UTF-8 JSON: {error}") from error
 
 
 def body_of(*forms: type[BaseModel]) -> dict[str, Any]:

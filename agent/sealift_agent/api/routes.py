@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 import prometheus_client
 from fastapi import Depends, FastAPI, Header, Request, Response
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, JSONResponse
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from sealift_agent import __version__, metrics, requests
 from sealift_agent.agent import Agent
-from sealift_agent.api.door import Door, Json, Refusal, body_of
+from sealift_agent.api.door import Door, Refusal, body_of
 from sealift_agent.errors import Failure
 from sealift_agent.requests import Execution, Invocation, Strict
 from sealift_agent.tasks.queue import Queue
@@ -52,7 +52,7 @@ def create(agent: Agent, queue: Queue, upkeep: Upkeep) -> FastAPI:
         return await asyncio.wrap_future(awaited)
 
     def answered(answer: dict[str, Any]) -> Response:
-        return Json(answer, 200 if "result" in answer else 202)
+        return JSONResponse(answer, 200 if "result" in answer else 202)
 
     @app.get("/health", responses={200: {}, 503: {}})
     def health() -> Response:
@@ -66,7 +66,7 @@ def create(agent: Agent, queue: Queue, upkeep: Upkeep) -> FastAPI:
             "tools_count": len(agent.catalog.tools),
             "state_db_ok": database_ok,
         }
-        return Json(body, 200 if is_ready else 503)
+        return JSONResponse(body, 200 if is_ready else 503)
 
     @app.post("/invoke", response_model=Answer, openapi_extra=body_of(Invocation))
     async def invoke(request: Request, user: Caller, key: RetryKey = None) -> Response:
@@ -83,11 +83,13 @@ def create(agent: Agent, queue: Queue, upkeep: Upkeep) -> FastAPI:
         """Accept one task or a batch, without waiting for it."""
         asked: Any = await door.read(request, Batch, Execution, Invocation)
         ids = await run_in_threadpool(queue.submit, user, asked.tasks if isinstance(asked, Batch) else [asked], key)
-        return Json({"task_ids": ids} if isinstance(asked, Batch) else {"task_id": ids[0], "status": "queued"}, 202)
+        return JSONResponse(
+            {"task_ids": ids} if isinstance(asked, Batch) else {"task_id": ids[0], "status": "queued"}, 202
+        )
 
     @app.get("/tasks/{task_id}", response_model=Answer)
     def task(task_id: str, user: Caller) -> Response:
-        return Json(queue.answer(task_id, user.name))
+        return JSONResponse(queue.answer(task_id, user.name))
 
     @app.post("/admin/interrupt/{task_id}", include_in_schema=False)
     async def interrupt(task_id: str, request: Request, user: Caller) -> Response:
@@ -95,7 +97,7 @@ def create(agent: Agent, queue: Queue, upkeep: Upkeep) -> FastAPI:
         asked = await door.read(request, Interruption)
         ended = asyncio.wrap_future(await run_in_threadpool(queue.interrupt, task_id, user, asked.reason))
         await asyncio.wait([ended], timeout=5)
-        return Json({"task_id": task_id, "status": ended.result()["status"] if ended.done() else "running"})
+        return JSONResponse({"task_id": task_id, "status": ended.result()["status"] if ended.done() else "running"})
 
     @app.get("/snapshots/{snapshot_id}", response_class=FileResponse)
     def snapshot(snapshot_id: str, user: Caller) -> Response:
@@ -111,7 +113,7 @@ def create(agent: Agent, queue: Queue, upkeep: Upkeep) -> FastAPI:
 
     @app.get("/openapi.json", include_in_schema=False)
     def description(_: Caller) -> Response:
-        return Json(app.openapi())
+        return JSONResponse(app.openapi())
 
     @app.post("/mcp", include_in_schema=False)
     async def mcp(request: Request, user: Caller) -> Response:

@@ -9,7 +9,6 @@ import signal
 import socket
 import ssl
 import threading
-from contextlib import suppress
 from pathlib import Path
 
 import uvicorn
@@ -45,7 +44,7 @@ def serve(config: Config, path: Path) -> None:
 
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
             await asyncio.gather(asyncio.to_thread(queue.stop, _GRACE), super().shutdown(sockets))
-            _record(agent, "agent:stop", "success")
+            agent.audit.try_to_record("agent:stop", "success")
             agent.loop.cancel_all()
 
     settings = uvicorn.Config(
@@ -62,7 +61,7 @@ def serve(config: Config, path: Path) -> None:
         settings.load()
     except (OSError, ssl.SSLError) as error:
         raise UsageError(f"cannot use {config.tls_cert_path} and {config.tls_key_path} for TLS: {error}") from error
-    _record(agent, "agent:start", "success")
+    agent.audit.try_to_record("agent:start", "success")
     upkeep.start()
     gc.freeze()  # the libraries' objects are here to stay, and need not be searched during each request
     log.info("listening on %s port %d", config.host, config.port)
@@ -102,15 +101,10 @@ def _reload(agent: Agent, path: Path) -> None:
         agent.audit.record("agent:reload", "success", changed=changed)
     except (AgentError, Failure) as error:
         log.error("the config was not reloaded: %s", error)
-        _record(agent, "agent:reload", "error")
+        agent.audit.try_to_record("agent:reload", "error")
         if folder := os.environ.get("SEALIFT_RUN_DIR"):
             Path(folder, "reload-refused").write_text(str(error), "utf-8")
         return
     agent.settings.now = new
     logging.getLogger("sealift_agent").setLevel(new.log_level.upper())
     log.info("the config is reloaded")
-
-
-def _record(agent: Agent, step: str, status: str) -> None:
-    with suppress(Failure):
-        agent.audit.record(step, status)

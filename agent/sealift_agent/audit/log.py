@@ -8,7 +8,7 @@ import secrets
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -74,6 +74,13 @@ class AuditLog:
             log.error("cannot write %s (%s) of %s to the audit log: %s", step, status, trace, error)
             message = f"the audit log cannot be written: {error.strerror}"
             raise Failure("audit_unavailable", message, retryable=True) from error
+
+    def try_to_record(
+        self, step: str, status: str, trace: str | None = None, user: str | None = None, **facts: Any
+    ) -> None:
+        """For what has happened whether or not it can be recorded."""
+        with suppress(Failure):
+            self.record(step, status, trace, user, **facts)
 
     def prune(self, days: int) -> None:
         """The newest `days` files stay whatever their date, so that a clock set ahead loses nothing."""

@@ -26,8 +26,8 @@ def said(role: str, text: str) -> Json:
     return {"role": role, "content": text}
 
 
-def asking(text: str, system: str = "") -> Prompt:
-    return Prompt([said("user", text)], system)
+def asking(text: str) -> Prompt:
+    return Prompt([said("user", text)])
 
 
 def fit(prompt: Prompt, room: int, count: Callable[[str], int], beside: str = "") -> list[Json]:

@@ -115,8 +115,10 @@ class Servers:
         return self.in_order()[0]
 
     async def chat(self, config: Config, request: Json) -> Reply:
-        """Each server once, and the first of them once more. One that timed out is not given the time again."""
-        await self.first(config)
+        """Each server once, and the first of them once more. One that timed out is not given the time again.
+
+        It follows `first`, which has waited for a server to be ready.
+        """
         able = [server for server in self.in_order() if server.takes_tools or "tools" not in request]
         fault: Fault = Unreached("model_unavailable", "no model server takes tool calls")
         slow = None

@@ -30,7 +30,7 @@ def implied_input(skill: Skill, tools: dict[str, Tool]) -> Json:
             fields.setdefault(name, {})
             if not (reference.may_be_absent or step.when):
                 required[name] = None
-            is_passed = isinstance(step, ToolStep) and at[0] == "params" and len(at) == len(reference.path) == 2
+            is_passed = at[0] == "params" and len(at) == len(reference.path) == 2
             if is_passed and isinstance(step, ToolStep) and step.tool in tools and not reference.filter:
                 field = tools[step.tool].takes.public.get("properties", {}).get(at[1])
                 if templates.whole(step.params[str(at[1])]) and isinstance(field, dict):
@@ -89,7 +89,7 @@ def _step(step: Step, shapes: Json, tools: dict[str, Tool], skills: dict[str, Sk
             yield (key,), f"{rows} is not a list"
     if isinstance(step, ModelStep):
         yield from ((("schema", *at), message) for at, message in step.gives.problems)
-    if isinstance(step, ToolStep | SkillStep):
+    if isinstance(step, spec.CallStep):
         known = tools if isinstance(step, ToolStep) else skills
         if step.label not in known:
             yield (step.key,), f"there is no {step.key} {step.label}; {nearest(step.label, known)}"
@@ -160,7 +160,7 @@ def _may_be(shape: Json, wanted: Json) -> bool:
 def _shape_of(step: Step, tools: dict[str, Tool]) -> Json:
     shape: Json = {"type": "array"} if step.per_item else {}
     if isinstance(step, ToolStep) and step.tool in tools:
-        shape = tools[step.tool].shape
+        shape = {} if tools[step.tool].fallback else tools[step.tool].shape  # a fallback may give anything
     elif isinstance(step, ModelStep) and not step.gives.problems:
         shape = step.gives.json
     return {"type": "array", "items": shape} if step.for_each else shape

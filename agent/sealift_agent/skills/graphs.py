@@ -13,7 +13,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 
 from sealift_agent import values
-from sealift_agent.errors import Failure, UsageError
+from sealift_agent.errors import UsageError
 from sealift_agent.schemas import Json
 from sealift_agent.skills import spec, steps, templates
 from sealift_agent.skills.catalog import Catalog
@@ -77,14 +77,7 @@ def _node(step: Step, index: int) -> Callable[[_State, Runtime[Context]], _State
     def node(state: _State, runtime: Runtime[Context]) -> _State:
         variables = {key: json.loads(state["variables"][key]) for key in reads}
         position = f"{runtime.context.position}/{index}"
-        try:
-            is_due = steps.holds(step.when, variables)
-        except Failure as failure:
-            if not step.optional:
-                raise
-            runtime.context.run.lack(position, step.label, failure)
-            is_due = False
-        if not is_due:
+        if not steps.is_due(step, runtime.context, position, variables):
             return {"variables": {} if name in state["variables"] else {name: "null"}}
         return {"variables": {name: values.dump(steps.perform(step, runtime.context, position, variables))}}
 

@@ -60,26 +60,26 @@ class Step(Section):
             yield from templates.references(getattr(self, key), (key,))
 
 
-class ToolStep(Step):
-    key, templated = "tool", ("params",)
+class CallStep(Step):
+    templated = ("params",)
+
+    params: Params = Field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return str(getattr(self, self.key))
+
+
+class ToolStep(CallStep):
+    key = "tool"
 
     tool: Name
-    params: Params = Field(default_factory=dict)
-
-    @property
-    def label(self) -> str:
-        return self.tool
 
 
-class SkillStep(Step):
-    key, templated = "skill", ("params",)
+class SkillStep(CallStep):
+    key = "skill"
 
     skill: Name
-    params: Params = Field(default_factory=dict)
-
-    @property
-    def label(self) -> str:
-        return self.skill
 
 
 class ModelStep(Step):

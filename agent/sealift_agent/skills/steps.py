@@ -2,6 +2,7 @@
 
 import time
 from collections import ChainMap
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from sealift_agent.errors import Failure
@@ -12,26 +13,36 @@ if TYPE_CHECKING:
     from sealift_agent.skills.context import Context
 
 
-def holds(conditions: list[str], variables: Variables) -> bool:
+def _holds(conditions: list[str], variables: Variables) -> bool:
     return all(templates.condition(each)(variables) for each in conditions)
 
 
+def is_due(step: spec.Step, context: "Context", position: str, variables: Variables) -> bool:
+    return bool(_unless_optional(step, context, position, lambda: _holds(step.when, variables)))
+
+
 def perform(step: spec.Step, context: "Context", position: str, variables: Variables) -> Any:
-    """An optional step that fails gives null, and in a loop the other items go on."""
+    """In a loop, an optional step goes on with the other items."""
 
-    def attempt(position: str, variables: Variables, *, whole_loop: bool = False) -> Any:
-        try:
-            if not whole_loop:
-                return _once(step, context, position, variables)
-            items = enumerate(_rows(step.for_each, variables))
-            return [attempt(f"{position}.{number}", _with(item, variables)) for number, item in items]
-        except Failure as failure:
-            if not step.optional:
-                raise
-            context.run.lack(position, step.label, failure)
-            return None
+    def attempt(position: str, variables: Variables) -> Any:
+        return _unless_optional(step, context, position, lambda: _once(step, context, position, variables))
 
-    return attempt(position, variables, whole_loop=bool(step.for_each))
+    def loop() -> list[Any]:
+        items = enumerate(_rows(step.for_each, variables))
+        return [attempt(f"{position}.{number}", _with(item, variables)) for number, item in items]
+
+    return _unless_optional(step, context, position, loop) if step.for_each else attempt(position, variables)
+
+
+def _unless_optional(step: spec.Step, context: "Context", position: str, work: Callable[[], Any]) -> Any:
+    """Its failure is raised, unless the step is optional. Then it is noted, and gives null."""
+    try:
+        return work()
+    except Failure as failure:
+        if not step.optional:
+            raise
+        context.run.lack(position, step.label, failure)
+        return None
 
 
 def _once(step: spec.Step, context: "Context", position: str, variables: Variables) -> Any:
@@ -57,7 +68,7 @@ def _computed(step: spec.Step, variables: Variables) -> Any:
         case spec.MapStep():
             return [render(step.to, _with(item, variables)) for item in _rows(step.map, variables)]
         case spec.FilterStep():
-            return [item for item in _rows(step.filter, variables) if holds(step.where, _with(item, variables))]
+            return [item for item in _rows(step.filter, variables) if _holds(step.where, _with(item, variables))]
         case spec.SortStep():
             keyed = [(render(step.by, _with(item, variables)), item) for item in _rows(step.sort, variables)]
             known = [pair for pair in keyed if pair[0] is not None]

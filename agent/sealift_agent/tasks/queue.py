@@ -8,13 +8,13 @@ import time
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from typing import Any
 
 from dbos import DBOS, DBOSPortableJSONSerializer, SetWorkflowID
 
 from sealift_agent import database, values
 from sealift_agent.agent import INTERRUPTED, Agent
+from sealift_agent.database import UNFINISHED
 from sealift_agent.errors import Abandoned, Failure, Halt
 from sealift_agent.requests import STORED, Request
 from sealift_agent.run import Brake, Run
@@ -24,12 +24,12 @@ from sealift_agent.users import User
 log = logging.getLogger(__name__)
 
 MOST_STARTS = 5  # or a task that kills the agent would do so for ever
-_UNFINISHED = "status IN ('queued', 'running')"
+_COUNT = f"SELECT count(*) FROM tasks WHERE {UNFINISHED}"
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 _ACCEPT = """INSERT INTO tasks (id, owner, accepted, status, retry_key, place, digest, request)
     VALUES (:id, :owner, :now, 'queued', :key, :place, :digest, :request)"""
 _START = f"""UPDATE tasks SET status = 'running', starts = starts + 1, catalog = coalesce(catalog, :catalog)
-    WHERE id = :id AND {_UNFINISHED} RETURNING *"""
+    WHERE id = :id AND {UNFINISHED} RETURNING *"""
 
 
 class Queue:
@@ -78,7 +78,7 @@ class Queue:
             most = self._agent.settings.now.queue_size
             if len(requests) > most:
                 raise Failure("input_too_large", f"a batch has at most {most} tasks (queue_size)")
-            if state.run(f"SELECT count(*) FROM tasks WHERE {_UNFINISHED}")[0][0] + len(requests) > most:
+            if state.run(_COUNT)[0][0] + len(requests) > most:
                 raise Failure("queue_full", f"at most {most} tasks wait at a time (queue_size)", retryable=True)
             ids, same = [uuid.uuid4().hex for _ in requests], {"owner": user.name, "key": retry_key, "digest": digest}
             for place, (task_id, each) in enumerate(zip(ids, given, strict=True)):
@@ -107,10 +107,9 @@ class Queue:
         """It stops even if that cannot be audited."""
         self.answer(task_id)
         if self._database.run(
-            f"UPDATE tasks SET interrupted = 1 WHERE id = :id AND {_UNFINISHED} RETURNING id", id=task_id
+            f"UPDATE tasks SET interrupted = 1 WHERE id = :id AND {UNFINISHED} RETURNING id", id=task_id
         ):
-            with suppress(Failure):
-                self._agent.audit.record("task:interrupt", "success", task_id, by.name, reason=reason)
+            self._agent.audit.try_to_record("task:interrupt", "success", task_id, by.name, reason=reason)
             if brake := self._at_work.get(task_id):
                 brake.pull(_interruption())
             else:
@@ -124,13 +123,13 @@ class Queue:
         ended, self._idle = [*_known(*_ENDED), *idle & self._idle], idle
         for start in range(0, len(ended), 500):
             DBOS.delete_workflows(ended[start : start + 500])
-        unfinished = self._database.run(f"SELECT id FROM tasks WHERE {_UNFINISHED} ORDER BY accepted, place")
+        unfinished = self._database.run(f"SELECT id FROM tasks WHERE {UNFINISHED} ORDER BY accepted, place")
         known = _known("ENQUEUED", "PENDING", *_ENDED)
         self._waiting = {row.id for row in unfinished} - self._at_work.keys()
         self._enqueue([row.id for row in unfinished if row.id not in known])
 
     def count(self) -> int:
-        return int(self._database.run(f"SELECT count(*) FROM tasks WHERE {_UNFINISHED}")[0][0])
+        return int(self._database.run(_COUNT)[0][0])
 
     def stop(self, patience: float) -> None:
         """Start no more, and let the running tasks end if they can. The rest resume after the next start."""

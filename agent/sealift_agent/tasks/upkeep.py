@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sealift_agent import disk
 from sealift_agent.agent import Agent
+from sealift_agent.database import UNFINISHED
 from sealift_agent.tasks.queue import Queue
 
 log = logging.getLogger(__name__)
@@ -62,8 +63,8 @@ class Upkeep(threading.Thread):
         agent.database.run("DELETE FROM tasks WHERE accepted < :oldest AND answer IS NOT NULL", oldest=oldest)
         idle = "SELECT owner, session FROM turns GROUP BY owner, session HAVING max(ended) < :oldest"
         agent.database.run(f"DELETE FROM turns WHERE (owner, session) IN ({idle})", oldest=oldest)
-        left = """SELECT DISTINCT task_id FROM journal WHERE started < :yesterday
-            AND task_id NOT IN (SELECT id FROM tasks WHERE status IN ('queued', 'running'))"""
+        left = f"""SELECT DISTINCT task_id FROM journal WHERE started < :yesterday
+            AND task_id NOT IN (SELECT id FROM tasks WHERE {UNFINISHED})"""
         for row in agent.database.run(left, yesterday=time.time() - _DAY):
             agent.forget(row.task_id)
         for path in config.scratch.glob("*"):

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
 from sealift_agent import metrics, values
@@ -60,12 +61,15 @@ class Gateway:
     def _pass(self, run: Run, position: str, tool: Tool, given: Json, facts: Json) -> Any:
         run.user.require_one_of(tool.roles, tool.name)  # 1
         arguments, files = _validated(tool, given, run.config)  # 2
+        cache, limit = self.cache if tool.cache_ttl else None, run.config.max_input_size_bytes
+        contents = paths.content_digests(files, limit) if cache else []
         if tool.needs_approval:  # 3
             raise Failure("approval_required", f"{tool.name} needs an approval, which this agent cannot ask for")
         if run.journal[position].writes and not tool.is_repeatable:
             raise Failure("outcome_unknown", f"the agent stopped while calling {tool.name}; see whether it took effect")
-        cache, key = self.cache if tool.cache_ttl else None, b""
-        if cache and (hit := cache.get(key := values.digest([tool.digest, arguments, files, run.user]).encode())):  # 4
+        if cache and (
+            hit := cache.get(key := values.digest([tool.digest, arguments, contents, run.user]).encode())
+        ):  # 4
             data, facts["cache_hits"] = hit
         else:
             try:
@@ -73,7 +77,8 @@ class Gateway:
                     data = self._attempts(run, position, tool, arguments, facts)
             except Fault as fault:
                 return self._fall_back(run, position, tool, given, fault, facts)
-            if cache and files == _validated(tool, given, run.config)[1]:  # no file changed under the call
+            # Not if a file, or a link to it, changed under the call.
+            if cache and contents == paths.content_digests(_validated(tool, given, run.config)[1], limit):
                 cache.put(key, data, tool.cache_ttl)
         if isinstance(tool, SqlTool) and isinstance(data, dict) and data.get("truncated"):
             run.lack(position, tool.name, Failure("truncated", f"there are more than {tool.max_rows} rows (max_rows)"))
@@ -136,12 +141,11 @@ class Gateway:
         return {"AUDIT": True, f"{side}_fields": fields[:1000]} if fields else {}
 
 
-def _validated(tool: Tool, given: Json, config: Config) -> tuple[Json, list[str]]:
-    """The final arguments, and a digest of each file that they name."""
+def _validated(tool: Tool, given: Json, config: Config) -> tuple[Json, list[Path]]:
+    """The final arguments, and the files that they name."""
     arguments = tool.takes.admit(given, tool.name)
     if isinstance(tool, FileTool):
-        path = paths.inside(tool.folder, arguments["path"])
-        return arguments, [paths.content_digest(path, config.max_input_size_bytes)] if tool.cache_ttl else []
+        return arguments, [paths.inside(tool.folder, arguments["path"])]
     return paths.admit(tool.takes, arguments, config)
 
 

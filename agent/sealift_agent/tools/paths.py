@@ -56,17 +56,26 @@ def reading(path: Path) -> Iterator[io.BufferedReader]:
         raise Failure("file_unreadable", f"{path.name}: {error.strerror}") from error
 
 
-def content_digest(path: Path, limit: int) -> str:
+@contextmanager
+def _reading_at_most(path: Path, limit: int) -> Iterator[io.BufferedReader]:
     with reading(path) as file:
         if os.fstat(file.fileno()).st_size > limit:
             raise Failure("input_too_large", f"{path.name} is over {limit} bytes")
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        yield file
 
 
-def admit(schema: Schema, arguments: Json, config: Config) -> tuple[Json, list[str]]:
-    """The arguments with each path resolved, and a digest of each file."""
+def content_digests(files: list[Path], limit: int) -> list[str]:
+    digests = []
+    for path in files:
+        with _reading_at_most(path, limit) as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return digests
+
+
+def admit(schema: Schema, arguments: Json, config: Config) -> tuple[Json, list[Path]]:
+    """The arguments with each path resolved, and the files that they name."""
     found = [(at, part) for at, part, kind in schema.fields(arguments, "format") if kind == "path"]
-    arguments, digests = copy.deepcopy(arguments) if found else arguments, []
+    arguments, files = copy.deepcopy(arguments) if found else arguments, []
     for at, part in found:
         is_list = isinstance(part, list)
         for place, given in [((*at, n), each) for n, each in enumerate(part)] if is_list else [(at, part)]:
@@ -75,6 +84,7 @@ def admit(schema: Schema, arguments: Json, config: Config) -> tuple[Json, list[s
             path = resolved(config.folder, given)
             if not any(pattern.fullmatch(str(path)) for pattern in config.allowed_input_paths):
                 raise Failure("path_not_allowed", f"{at[-1]} is not within allowed_input_paths")
-            digests.append(content_digest(path, config.max_input_size_bytes))
+            with _reading_at_most(path, config.max_input_size_bytes):
+                files.append(path)
             functools.reduce(operator.getitem, place[:-1], arguments)[place[-1]] = str(path)  # type: ignore[index,arg-type]
-    return arguments, digests
+    return arguments, files

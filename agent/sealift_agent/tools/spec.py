@@ -82,7 +82,7 @@ class Tool(Section):
         """What is known of its answers, for checking the skills that read them."""
         fields = [name.partition(".")[0] for name in self.output_fields or self.gives.properties]
         known = {"properties": {name: self.gives.properties.get(name, {}) for name in fields}} if fields else {}
-        return {} if self.fallback else self.gives.json | known
+        return self.gives.json | known
 
     @property
     def needs_approval(self) -> bool:
@@ -163,7 +163,7 @@ class SqlTool(Tool):
     @property
     def shape(self) -> Json:
         fields = {"rows": {"type": "array"}, "row_count": {"type": "integer"}, "truncated": {"type": "boolean"}}
-        return {} if self.fallback else {"type": "object", "properties": fields}
+        return {"type": "object", "properties": fields}
 
     @property
     def address(self) -> str | None:
@@ -201,7 +201,7 @@ class FileTool(Tool):
             "write": {"path": "string", "bytes": "integer"},
         }
         known = {name: {"type": kind} for name, kind in fields[self.file].items()}
-        return {} if self.fallback else {"type": "object", "properties": known}
+        return {"type": "object", "properties": known}
 
 
 class McpServer(Remote, Local):

@@ -4,9 +4,6 @@ import hashlib
 import io
 import json
 import tarfile
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -16,7 +13,6 @@ from sealift import frozen
 from sealift.cache import Cache
 from sealift.fleet.registry import MANIFEST, Descriptor, Repository, digest_of
 from sealift.recipe.targets import STAGING_ARCH
-from sealift_runtime import disk
 from sealift_runtime.bundle import Bundle
 from sealift_runtime.errors import UntrustedError, UsageError
 from sealift_runtime.releases.install import unpack
@@ -44,7 +40,7 @@ def push(bundle: Bundle, base: Repository, target: Repository, tag: str, cache: 
         raise UsageError(f"{runtime} holds no {frozen.PROGRAM}", remedy="`sealift runtime -o DIR` writes one.")
     below, runtime = _read_base(base, PLATFORMS[arch]), (runtime or frozen.build(cache, arch)).resolve()
     with (
-        _scratch(cache) as scratch,
+        cache.scratch("images") as scratch,
         (scratch / "runtime.gz").open("w+b") as first,
         (scratch / "app.gz").open("w+b") as second,
     ):
@@ -160,12 +156,3 @@ class _Packed:
     def _emit(self, packed: bytes) -> None:
         self._after.update(packed)
         self._into.write(packed)
-
-
-@contextmanager
-def _scratch(cache: Cache) -> Iterator[Path]:
-    folder = Path(tempfile.mkdtemp(dir=cache.area("images")))
-    try:
-        yield folder
-    finally:
-        disk.remove_tree(folder)

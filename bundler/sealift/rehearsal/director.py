@@ -1,7 +1,6 @@
 """Decide whether a bundle can be rehearsed here, and run the rehearsal."""
 
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,6 @@ from sealift.cache import Cache
 from sealift.keys import Signer
 from sealift.recipe.targets import Target
 from sealift.rehearsal import plan, system
-from sealift_runtime import disk
 from sealift_runtime.console import say
 from sealift_runtime.errors import SealiftError
 from sealift_runtime.fit.host import version_tuple
@@ -58,8 +56,7 @@ class Director:
     def rehearse(self, bundle_fd: int, key: keys.PublicKey) -> None:
         runtime, root = frozen.build(self._cache, self._target.arch), system.build(self._cache, self._glibc)
         say(f"rehearsing on glibc {self._glibc} with no network")
-        scratch = Path(tempfile.mkdtemp(dir=self._cache.area("rehearsals")))
-        try:
+        with self._cache.scratch("rehearsals") as scratch:
             (top := scratch / "top").mkdir()
             (top / plan.KEY).write_bytes(_trusting_only(key))
             planned = plan.Plan(script=self._script, system=root, runtime=runtime, top=top, bundle_fd=bundle_fd)
@@ -75,8 +72,6 @@ class Director:
             env = tools.BARE_ENV | {"PYTHONPATH": ":".join(filter(None, sys.path))}
             tools.run(command, "rehearsing", env=env, pass_fds=[bundle_fd])
             outcome = plan.Outcome.model_validate_json((scratch / "outcome.json").read_bytes())
-        finally:
-            disk.remove_tree(scratch)
         for answer in outcome.answers:
             say(f"  {answer}")
         if outcome.failure:
