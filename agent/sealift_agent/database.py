@@ -28,8 +28,7 @@ CREATE TABLE IF NOT EXISTS turns (
     task_id TEXT PRIMARY KEY, owner TEXT NOT NULL, session TEXT NOT NULL, number INTEGER NOT NULL,
     ended DOUBLE PRECISION NOT NULL, question TEXT NOT NULL, answer TEXT NOT NULL, used TEXT NOT NULL,
     summary TEXT, UNIQUE (owner, session, number));
-CREATE TABLE IF NOT EXISTS breakers (tool TEXT PRIMARY KEY, open_until DOUBLE PRECISION NOT NULL);
-PRAGMA user_version = {SCHEMA_VERSION}
+CREATE TABLE IF NOT EXISTS breakers (tool TEXT PRIMARY KEY, open_until DOUBLE PRECISION NOT NULL)
 """
 _prepared = functools.cache(sa.text)
 
@@ -51,8 +50,10 @@ class Database:
         with self.transaction() as database:
             if (found := database.run("PRAGMA user_version")[0][0]) > SCHEMA_VERSION:
                 raise AgentError(f"{self._path} has schema {found}; this agent reads up to {SCHEMA_VERSION}")
-            for statement in _SCHEMA.split(";") if found < SCHEMA_VERSION else ():
+            for statement in _SCHEMA.split(";"):
                 database.run(statement)
+            if found < SCHEMA_VERSION:
+                database.run(f"PRAGMA user_version = {SCHEMA_VERSION}")
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:

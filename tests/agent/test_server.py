@@ -1,7 +1,9 @@
 import signal
 import socket
+import sqlite3
 import ssl
 import subprocess
+from contextlib import closing
 
 import httpx
 import pytest
@@ -201,3 +203,11 @@ def test_schemathesis_finds_no_server_error(site, backend):
     assert "Tested: 7" in report
     assert {line.get("error_code") for line in site.audit()} >= {"invalid_request", "no_model", "unknown_skill"}
     assert not any(line.get("error_code") == "internal_error" for line in site.audit())
+
+
+def test_a_state_that_holds_only_users_gets_the_other_tables(site):
+    site.as_user()
+    with closing(sqlite3.connect(site.state / "state.db")) as database:
+        database.executescript("DROP TABLE tasks; DROP TABLE journal; DROP TABLE turns; DROP TABLE breakers")
+    site.skill("s", "steps: [{format: a}]")
+    assert site.start().execute("s")["result"] == "a"

@@ -194,3 +194,15 @@ def test_a_task_that_met_a_full_disk_goes_on_once_there_is_room(site, backend, g
     time.sleep(0.5)
     resource.prlimit(site.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     assert site.outcome(waiting.result().json()["task_id"])["status"] == "success" and counts(backend) == [1, 1]
+
+
+def test_mcp_callers_who_wait_for_one_task_each_get_its_answer(site, backend, gate):
+    params = {"name": "skill.yaml", "_meta": {"sealift/idempotency_key": "k"}}
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+    headers = site.start().as_user() | {"Accept": "application/json, text/event-stream"}
+    with ThreadPoolExecutor() as pool:
+        calls = [pool.submit(site.http.post, "/mcp", json=body, headers=headers) for _ in range(3)]
+        wait_for(lambda: backend.to("/wait"))
+        time.sleep(0.5)
+        gate.set()
+    assert [call.result().json()["result"]["structuredContent"]["data"] for call in calls] == [1] * 3

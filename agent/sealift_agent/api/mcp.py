@@ -66,7 +66,7 @@ class Exchange(Response):
         request = Execution(skill_name=name, params=arguments) if is_skill else ToolCall(tool=name, arguments=arguments)
         key = str(dict(params.meta or {}).get("sealift/idempotency_key", ""))[:255]
         try:
-            answer = await self._perform(self._user, request, key)
+            answer = dict(await self._perform(self._user, request, key))  # others may be waiting for the same one
         except Failure as failure:
             answer = failure.body
         if is_done := answer["status"] in ("success", "degraded"):
