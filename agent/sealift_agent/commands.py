@@ -105,7 +105,7 @@ def evaluate(arguments: argparse.Namespace) -> Outcome:
         f"case {w['case']}: expected {values.dump(w['expected'])}, found {values.dump(w['found'])}"
         for w in facts["wrong"]
     ]
-    return facts, "\n".join([*wrong, "{right} of {cases} right ({accuracy:.0%})".format(**facts)])
+    return facts, "\n".join([*wrong, evaluation.summary(facts)])
 
 
 def verify(arguments: argparse.Namespace) -> Outcome:

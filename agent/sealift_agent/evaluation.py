@@ -19,6 +19,7 @@ class Case(Section):
 class Cases(Section):
     skill: str
     min_accuracy: float = Field(1, ge=0, le=1)
+    to_person: Any = None  # what a result holds when the skill leaves the case to a person
     cases: list[Case] = Field(min_length=1)
 
 
@@ -28,16 +29,27 @@ def read(path: Path) -> Cases:
 
 
 def score(cases: Cases, perform: Callable[[Execution], Json]) -> Json:
-    wrong = []
+    wrong: list[Json] = []
+    referred = set()
     for number, case in enumerate(cases.cases, 1):
         answer = perform(Execution(skill_name=cases.skill, params=case.params))
+        if cases.to_person is not None and _matches(answer["result"], cases.to_person):
+            referred.add(number)
         if answer["status"] != "success" or not _matches(answer["result"], case.expect):
             found = answer.get("message") or answer.get("missing") or answer["result"]
             wrong.append({"case": number, "expected": case.expect, "found": found, "task_id": answer["task_id"]})
     total = len(cases.cases)
     accuracy = (total - len(wrong)) / total
     facts = {"skill": cases.skill, "cases": total, "right": total - len(wrong), "accuracy": accuracy, "wrong": wrong}
+    if cases.to_person is not None:
+        facts |= {"to_person": len(referred), "wrong_alone": sum(each["case"] not in referred for each in wrong)}
     return {"ok": accuracy >= cases.min_accuracy} | facts
+
+
+def summary(facts: Json) -> str:
+    text = "{right} of {cases} right ({accuracy:.0%})"
+    text += "; {to_person} went to a person, and {wrong_alone} of the rest were wrong" * ("to_person" in facts)
+    return text.format(**facts)
 
 
 def _matches(found: Any, expected: Any) -> bool:
