@@ -158,7 +158,7 @@ def test_eval_scores_a_skill(site):
 
 
 def test_the_manuals_examples(site):
-    skill, graph, cases = re.findall(r"```\w+\n(.*?)```", (REPOSITORY / "docs/skills.md").read_text(), re.DOTALL)
+    skill, _, graph, cases = re.findall(r"```\w+\n(.*?)```", (REPOSITORY / "docs/skills.md").read_text(), re.DOTALL)
     rows = "SELECT 'A-1' AS number, 120 AS amount WHERE :customer = 'Acme' UNION SELECT 'A-2', 5"
     sqlite3.connect(site.folder / "erp.db").close()
     site.tool(

@@ -8,6 +8,7 @@ from sealift_agent import metrics, values
 from sealift_agent.config import Config
 from sealift_agent.errors import Failure, data_of
 from sealift_agent.model import context
+from sealift_agent.model.ballot import MOST_CHOICES, Ballot
 from sealift_agent.model.context import Prompt
 from sealift_agent.model.engine import Engine
 from sealift_agent.model.servers import Reply, Server, Servers
@@ -61,6 +62,15 @@ class Model:
         return self.structured(run, position, purpose, prompt, Schema({"type": "object"} | fields, closed=True))[
             purpose
         ]
+
+    def verdict(
+        self, run: Run, position: str, purpose: str, prompt: Prompt, ballot: Ballot, min_confidence: float
+    ) -> Json:
+        wanted = {"max_tokens": 1, "logprobs": True, "top_logprobs": MOST_CHOICES}
+        if not (odds := self._ask(run, position, purpose, prompt, wanted).odds):
+            message = "the model's server gave no token probabilities (logprobs), so nothing is sure"
+            run.lack(position, f"model:{purpose}", Failure("no_probabilities", message))
+        return ballot.verdict(odds, min_confidence)
 
     def _ask(self, run: Run, position: str, purpose: str, prompt: Prompt, more: Json) -> Reply:
         def act() -> Result:

@@ -13,7 +13,8 @@ import httpx
 from sealift_agent import disk
 from sealift_agent.config import Config, Endpoint
 from sealift_agent.errors import AgentError, Failure, UsageError
-from sealift_agent.model.servers import Server
+from sealift_agent.model.servers import Reply, Server
+from sealift_agent.schemas import Json
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,10 @@ class Engine(Server):
     async def probe(self) -> None:
         """The supervisor knows already."""
         await asyncio.sleep(0.05)  # for it to hear of a death that a call has just met
+
+    async def chat(self, request: Json) -> Reply:
+        """It gives no probabilities with a token that is half a character. A grammar rules that out, and moves none."""
+        return await super().chat(request | ({"grammar": "root ::= [ -~]+"} if request.get("logprobs") else {}))
 
     async def _supervise(self) -> None:
         # Through a descriptor, since a socket's path has at most 107 bytes and the state folder's may be longer.

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import math
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -23,6 +25,7 @@ class Reply(NamedTuple):
     text: str
     calls: list[tuple[str, str]]  # of tools: the name, and the arguments as the model wrote them
     is_cut: bool
+    odds: Sequence[tuple[str, float]] = ()  # the likeliest first tokens, if they were asked for
 
 
 class Server:
@@ -72,7 +75,7 @@ class Server:
         calls = [(str(_inside(each, "name")), values.as_text(_inside(each, "arguments"))) for each in functions]
         if not (isinstance(text, str) or calls):
             raise Fault("model_error", f"the model's answer has no text: {said}")
-        return Reply(str(text or ""), calls, _inside(answer, "choices.0.finish_reason") == "length")
+        return Reply(str(text or ""), calls, _inside(answer, "choices.0.finish_reason") == "length", _odds(answer))
 
     async def count(self, text: str) -> int | None:
         """llama.cpp and vLLM count tokens. None from a server that does not."""
@@ -136,6 +139,12 @@ class Servers:
                 fault = Fault("model_unavailable", error.message) if error.code == "unavailable" else error
                 await server.probe()
         raise fault
+
+
+def _odds(answer: Any) -> list[tuple[str, float]]:
+    listed = _inside(answer, "choices.0.logprobs.content.0.top_logprobs")
+    pairs = [(_inside(each, "token"), _inside(each, "logprob")) for each in listed] if isinstance(listed, list) else []
+    return [(str(token), math.exp(min(log, 0))) for token, log in pairs if isinstance(log, int | float)]
 
 
 def _inside(value: Any, path: str) -> Any:

@@ -31,6 +31,7 @@ class Catalog:
                 self._problems.append(f"{key}: there is no {path}")
         if self.tools or not self._problems:  # else each skill would only miss its tools
             self._problems += self._skill_problems()
+        self._problems = self._problems or list(self._loops_that_write_at_once())
         if self._problems:
             raise UsageError("\n  ".join(["the tools and skills have problems", *self._problems]))
 
@@ -49,6 +50,13 @@ class Catalog:
                 return all(self.tools[name].read_only for name in skill.tools)
             return isinstance(skill, YamlSkill) and all(map(self.only_reads, skill.steps))
         return not isinstance(step, ToolStep) or self.tools[step.tool].read_only
+
+    def _loops_that_write_at_once(self) -> Iterator[str]:
+        message = "only a step that changes nothing runs its items at once"
+        for name, skill in self.skills.items():
+            for index, step in enumerate(getattr(skill, "steps", ())):
+                if step.at_once > 1 and not self.only_reads(step):
+                    yield from self._documents[name].describe([(("steps", index, "at_once"), message)])
 
     def _attempt(self, read: Any, *arguments: Any) -> Any:
         try:

@@ -5,10 +5,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import AfterValidator, Field, PrivateAttr, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
 
+from sealift_agent import values
 from sealift_agent.config import OneOrMore
 from sealift_agent.documents import Location, Section
+from sealift_agent.model.ballot import VERDICT, Ballot
 from sealift_agent.schemas import Json, Schema
 from sealift_agent.skills import templates
 from sealift_agent.skills.templates import Reference
@@ -49,7 +51,14 @@ class Step(Section):
     output: Name | None = None
     when: Conditions = Field(default_factory=list)
     for_each: Rows | None = None
+    at_once: int = Field(default=1, ge=1, le=64)
     optional: bool = False
+
+    @model_validator(mode="after")
+    def _is_a_loop(self) -> Self:
+        if self.at_once > 1 and not self.for_each:
+            raise ValueError("`at_once` goes with `for_each`")
+        return self
 
     @property
     def label(self) -> str:
@@ -82,22 +91,48 @@ class SkillStep(CallStep):
     skill: Name
 
 
-class ModelStep(Step):
-    key, templated = "model", ("model",)
+class Example(Section):
+    input: str
+    answer: Any
 
-    model: Annotated[str, AfterValidator(_parsed)]
+
+class Asking(Section):
+    """How the model is asked. None of it is a template, so the engine reads it once for many questions."""
+
+    instructions: str = ""
+    examples: list[Example] = Field(default_factory=list)
     choices: Annotated[list[str], Field(min_length=1)] | None = None
+    min_confidence: float | None = Field(None, ge=0, le=1)
     answer_schema: Json | None = Field(None, alias="schema")
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
         if self.choices and self.answer_schema:
             raise ValueError("expected `choices` or `schema`, not both")
+        if self.min_confidence is not None:
+            Ballot(self.choices or ())
+        for example in self.examples if self.choices else ():
+            if values.as_text(example.answer) not in (self.choices or ()):
+                raise ValueError(f"the example's answer {example.answer} is not among the choices")
         return self
 
     @cached_property
     def gives(self) -> Schema:
-        return Schema(self.answer_schema or {"type": "string"}, closed=True)
+        plain = {"type": "string"} if self.min_confidence is None else VERDICT
+        return Schema(self.answer_schema or plain, closed=True)
+
+
+class ModelStep(Step, Asking):
+    key, templated = "model", ("model",)
+
+    model: Annotated[str, AfterValidator(_parsed)]
+
+    @field_validator("instructions")
+    @classmethod
+    def _is_fixed(cls, text: str) -> str:
+        if "{{" in text:
+            raise ValueError("this is fixed text; put {{...}} in `model`")
+        return text
 
 
 class MapStep(Step):

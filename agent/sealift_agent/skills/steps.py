@@ -1,8 +1,11 @@
 """What each kind of YAML step does."""
 
+import operator
 import time
 from collections import ChainMap
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from sealift_agent.errors import Failure
@@ -29,7 +32,11 @@ def perform(step: spec.Step, context: "Context", position: str, variables: Varia
 
     def loop() -> list[Any]:
         items = enumerate(_rows(step.for_each, variables))
-        return [attempt(f"{position}.{number}", _with(item, variables)) for number, item in items]
+        turns = [partial(attempt, f"{position}.{number}", _with(item, variables)) for number, item in items]
+        if step.at_once == 1:
+            return [turn() for turn in turns]
+        with ThreadPoolExecutor(step.at_once) as pool:  # a failure cancels those that have not begun
+            return list(pool.map(operator.call, turns))
 
     return _unless_optional(step, context, position, loop) if step.for_each else attempt(position, variables)
 
@@ -52,8 +59,7 @@ def _once(step: spec.Step, context: "Context", position: str, variables: Variabl
         case spec.SkillStep():
             return context.call_skill(position, step.skill, render(step.params, variables))
         case spec.ModelStep():
-            schema = step.gives if step.answer_schema else None
-            return context.call_model(position, render(f"{step.model} ", variables).strip(), step.choices, schema)
+            return context.call_model(position, render(f"{step.model} ", variables).strip(), step)
     context.run.brake.check()
     started, status, value = time.monotonic(), "error", None
     try:

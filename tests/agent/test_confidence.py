@@ -1,0 +1,104 @@
+"""Measured choices, against a scripted server. The journeys of the recipes use a real model."""
+
+import math
+import threading
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sealift_agent.model.ballot import Ballot
+from support import write
+
+CHAT = "/v1/chat/completions"
+STEP = """
+    steps:
+      - model: "{{user.text}}"
+        instructions: Pick a team.
+        examples: [{input: No signal, answer: network}]
+        choices: [network, database]
+        min_confidence: 0.7
+"""
+ODDS = {"clear": {"network": 0.6, " Net": 0.2, "data": 0.1}, "vague": {"The": 0.9, "database": 0.09}, "mute": {}}
+
+
+@pytest.fixture
+def model(site, backend):
+    def chat(request):
+        odds = ODDS[request.json["messages"][-1]["content"].split()[0]]
+        top = [{"token": token, "logprob": math.log(share)} for token, share in odds.items()]
+        return {"choices": [{"message": {"content": "x"}, "logprobs": {"content": [{"top_logprobs": top}]}}]}
+
+    backend.routes[CHAT] = chat
+    site.configure(f"model_endpoints: {backend.url}/v1")
+    return chat
+
+
+def test_only_a_likely_label_is_a_choice_and_the_prefix_is_shared(site, backend, model):
+    site.skill("s", STEP)
+    site.start()
+    clear, vague, mute = (site.execute("s", text=text) for text in ODDS)
+    shares = {"network": 0.8, "database": 0.1}
+    facts = {"choice": "network", "sure": True, "guess": "network", "confidence": 0.8, "probabilities": shares}
+    assert (clear["status"], clear["result"]) == ("success", facts)
+    assert [vague["result"][key] for key in ("choice", "sure", "guess")] == [None, False, "database"]
+    assert (mute["result"]["sure"], mute["missing"][0]["error_code"]) == (False, "no_probabilities")
+    first, second, _ = (request.json for request in backend.to(CHAT))
+    assert first["max_tokens"] == 1 and first["messages"][:-1] == second["messages"][:-1]
+    assert [each["role"] for each in first["messages"]] == ["system", "user", "assistant", "user"]
+
+
+def test_a_python_skill_gets_the_same_verdict(site, model):
+    code = """
+        from typing import Any, TypedDict
+        from langgraph.graph import START, StateGraph
+
+        def ask(state, runtime):
+            return {"result": runtime.context.ask("vague", choices=("network", "database"), min_confidence=0)}
+
+        graph = StateGraph(TypedDict("State", {"user": dict, "result": Any})).add_node(ask).add_edge(START, "ask")
+    """
+    site.python_skill("s", "", code)
+    assert site.command("run", "s", "--json").json["result"]["choice"] == "database"
+
+
+def test_items_run_at_once_and_keep_their_order(site, backend, model):
+    together = threading.Barrier(3, timeout=20)
+    backend.routes[CHAT] = lambda request: (together.wait(), model(request))[1]
+    site.skill("s", STEP)
+    site.skill("all", "steps: [{skill: s, for_each: '{{user.texts}}', at_once: 3, params: {text: '{{item}}'}}]")
+    verdicts = site.start().execute("all", texts=["clear", "vague"] * 6)["result"]
+    assert [verdict["guess"] for verdict in verdicts] == ["network", "database"] * 6
+
+
+def test_eval_counts_what_went_to_a_person(site, model):
+    site.skill("s", STEP)
+    cases = [("clear", "network"), ("clear", "database"), ("vague", "network")]
+    listed = ", ".join(f"{{params: {{text: {text}}}, expect: {{guess: {label}}}}}" for text, label in cases)
+    file = write(site.folder / "cases.yaml", f"{{skill: s, to_person: {{sure: false}}, cases: [{listed}]}}")
+    assert "1 of 3 right (33%); 1 went to a person, and 1 of the rest" in site.command("eval", file, code=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("step", "words"),
+    [
+        ("{model: a, min_confidence: 0.5}", "2 to 20 different labels"),
+        ("{model: a, choices: [x, y], examples: [{input: a, answer: z}]}", "z is not among the choices"),
+        ("{model: a, instructions: '{{user.a}}'}", "fixed text"),
+        ("{model: a, at_once: 2}", "goes with `for_each`"),
+        ("{tool: pay, for_each: '{{user.all}}', at_once: 2}", "changes nothing"),
+        ("{model: a, choices: [x, y], min_confidence: 1, output: v}, {format: '{{v.label}}'}", "is never set"),
+    ],
+)
+def test_check_names_a_misuse(site, step, words):
+    site.tool("pay", "endpoint: 'http://127.0.0.1:9/pay', approval: none")
+    site.skill("s", f"steps: [{step}]")
+    assert words in site.problems()
+
+
+@given(st.lists(st.text("abAB 1网", min_size=1, max_size=4), min_size=2, max_size=20, unique=True), st.data())
+def test_a_token_counts_for_its_own_label_alone(labels, data):
+    ballot, label = Ballot(labels), data.draw(st.sampled_from(labels))
+    token = ballot.marks[label][: data.draw(st.integers(2, 4))]
+    verdict = ballot.verdict([(token, 0.75), ("?", 0.25)], 0.5)
+    assert verdict["choice"] == label and sum(verdict["probabilities"].values()) == 0.75
