@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test quick gpu-builds systemd lint bench schema relock clean
 
 demo: $(READY)  ## Build recipes/hello, then install, start and ask it with no network
-	$(BIN)/python recipes/hello/demo.py build
+	$(BIN)/python recipes/demo.py recipes/hello
 
 test: $(READY)  ## Everything, with real models, compilers and namespaces
 	@scripts/need-programs age busybox bsdtar:libarchive-tools chromium docker-registry gcc git logrotate openssl \

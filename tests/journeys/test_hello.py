@@ -141,9 +141,9 @@ def test_the_demo_from_an_installation_outside_the_checkout(tmp_path, origin):
     run(PROGRAMS / "uv", "pip", "install", "--python", tmp_path / "venv", wanted)
     shutil.rmtree(source)
     recipe = shutil.copytree(REPOSITORY / "recipes/hello", tmp_path / "hello", ignore=CLEAN)
-    done = run(tmp_path / "venv/bin/python", recipe / "demo.py", tmp_path, cwd=tmp_path)
+    done = run(tmp_path / "venv/bin/python", REPOSITORY / "recipes/demo.py", recipe, cwd=tmp_path)
     assert "Network interfaces: lo." in done.stdout
-    assert "Paris" in done.stdout.partition("The model answers:")[2]
+    assert "Paris" in done.stdout.partition("The answer:")[2]
     assert "changed: config.yaml" in done.stderr
 
 

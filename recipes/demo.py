@@ -1,0 +1,257 @@
+"""Both sides of the gap, on one machine: build a recipe, then install, start and ask it with no network.
+
+Run it with the Python that sealift is installed in. The folder's demo.yaml says what to start and what to ask.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import requests
+import yaml
+from pydantic import Field
+from pyroute2 import IPRoute
+
+from sealift_agent import config
+from sealift_agent.documents import Document, Section
+from sealift_agent.errors import AgentError
+from sealift_runtime.disk import remove_tree
+
+ISOLATE = ["unshare", "--user", "--map-root-user", "--net"]
+TINY = {"source": "hf:HuggingFaceTB/SmolLM2-135M-Instruct", "quantize": "Q4_K_M"}
+RUNTIME, AGENT, CONFIG = "runtime/sealift-runtime", "root/current/env/bin/sealift-agent", "root/current/config.yaml"
+
+
+class StandIn(Section):
+    run: list[str]
+    port: int
+
+
+class Step(Section):
+    say: str = ""
+    name: str = ""
+    stop: str = ""
+    run: list[str] = Field(default_factory=list)
+    get: str = ""
+    post: str = ""
+    body: Any = Field(None, alias="json")
+    user: str = ""
+    expect: str = ""
+    save: dict[str, str] = Field(default_factory=dict)
+
+
+class Demo(Section):
+    users: dict[str, list[str]] = Field(default_factory=lambda: {"demo": ["user"]})
+    state: dict[str, str] = Field(default_factory=dict)
+    stand_ins: dict[str, StandIn] = Field(default_factory=dict)
+    steps: list[Step]
+    cases: list[str] = Field(default_factory=list)
+
+
+def show(*command: str | Path) -> list[str]:
+    words = [str(word) for word in command]
+    print(f"\n$ {shlex.join(words).replace(f'{Path(sys.executable).parent}/', '')}", flush=True)
+    return words
+
+
+def staging(recipe: Path, work: Path, *, is_tiny: bool) -> None:
+    print("== Staging. The first build compiles llama.cpp, which takes about 5 minutes on 2 cores.")
+    if is_tiny:
+        recipe = shutil.copytree(recipe.parent, work / "recipe") / recipe.name
+        written = yaml.safe_load(recipe.read_bytes())
+        written["models"][0] = {"name": written["models"][0]["name"]} | TINY
+        recipe.write_text(yaml.safe_dump(written, allow_unicode=True), "utf-8")
+    for arguments in (
+        ["keygen", "demo", "--no-passphrase"],
+        ["lock", str(recipe)],
+        ["build", str(recipe), "--key", "keys/demo.key", "-o", "bundle.tar.gz"],
+        ["runtime", "-o", "runtime"],
+    ):
+        subprocess.run(show(Path(sys.executable).with_name("sealift"), *arguments), cwd=work, check=True)
+
+
+class FarSide:
+    """It works in the current folder."""
+
+    def __init__(self, folder: Path, demo: Demo, running: ExitStack) -> None:
+        self.folder, self.demo, self.running = folder, demo, running
+        self.state = Path("root/state").resolve()
+        self.bare = dict.fromkeys(("HOME", "PATH"), str(Path("empty").resolve()))
+        self.stand_ins: dict[str, subprocess.Popen[bytes]] = {}
+        self.tokens: dict[str, str] = {}
+        self.saved = {"STATE": str(self.state)}
+        self.answers: dict[str, Any] = {}
+        self.http = requests.Session()
+        self.http.trust_env = False
+
+    def install(self) -> None:
+        interfaces = ", ".join(name for _, name in socket.if_nameindex())
+        print(f"\n== Across the gap. Network interfaces: {interfaces}. HOME is empty, and so is PATH's one folder.")
+        Path("empty").mkdir()
+        for verb in (["verify"], ["install", "--root", "root"]):
+            subprocess.run(show(RUNTIME, *verb, "bundle.tar.gz", "--trust", "keys/demo.pub"), env=self.bare, check=True)
+        for name, roles in self.demo.users.items():
+            command = show(AGENT, "user", "add", name, *(f"--role={role}" for role in roles), "--config", CONFIG)
+            self.tokens[name] = subprocess.check_output(command, env=self.bare, text=True).strip()
+        for dest, source in self.demo.state.items():
+            (shutil.copytree if (self.folder / source).is_dir() else shutil.copy)(
+                self.folder / source, self.state / dest
+            )
+
+    def start_stand_ins(self) -> None:
+        for name, each in self.demo.stand_ins.items():
+            process = self.stand_ins[name] = self._start(self._own(each.run), cwd=self.folder, env=self._environment)
+            wait_until(process, name, lambda port=each.port: not socket.create_connection(("127.0.0.1", port)).close())
+
+    def ask(self) -> None:
+        address = f"http://127.0.0.1:{config.load(Path(CONFIG)).port}"
+        agent = self._start(show(RUNTIME, "start", "--root", "root"), env=self.bare)
+        wait_until(agent, "the agent", lambda: self.http.get(f"{address}/health", timeout=5).ok)
+        for step in self.demo.steps:
+            print(f"\n== {step.say}\n" * bool(step.say), end="", flush=True)
+            if step.stop:
+                stop(self.stand_ins[step.stop])
+            elif step.run or step.get or step.post:
+                self._keep(step, self._answer(step, address))
+        stop(agent)
+
+    def evaluate(self) -> None:
+        roles = [f"--role={role}" for role in next(iter(self.demo.users.values()))]
+        for cases in self.demo.cases:
+            command = show(AGENT, "eval", self.folder / cases, *roles, "--config", CONFIG)
+            subprocess.run(command, env=self.bare, check=True)
+
+    def tamper(self) -> None:
+        print("\n== Someone edits the config.")
+        (path := Path(CONFIG)).chmod(0o644)
+        signed = path.read_bytes()
+        path.write_bytes(signed + b"host: 0.0.0.0\n")
+        status = subprocess.run(show(RUNTIME, "start", "--root", "root"), env=self.bare, timeout=60).returncode
+        path.write_bytes(signed)
+        path.chmod(0o444)
+        if status != 3:
+            sys.exit(f"expected the start to be refused with status 3, found {status}")
+        print("\nThe start was refused with status 3. The demo is done.")
+
+    def _answer(self, step: Step, address: str) -> Any:
+        if step.run:
+            return subprocess.check_output(self._own(step.run), cwd=self.folder, env=self._environment, text=True)
+        method, route = "POST" if step.post else "GET", self._filled(step.post or step.get)
+        user, body = step.user or next(iter(self.tokens)), self._filled(step.body)
+        print(f"\n{user}: {method} {route} {as_text(body or '')}", flush=True)
+        url, headers = address + route, {"Authorization": f"Bearer {self.tokens[user]}"}
+        if not route.startswith("/"):  # a stand-in's own address
+            url, headers = route, {}
+        answer = self.http.request(method, url, json=body, headers=headers, timeout=3600).json()
+        if step.get and isinstance(answer, dict) and answer.get("status") in ("queued", "running"):
+            time.sleep(1)
+            return self._answer(step, address)
+        return answer
+
+    def _keep(self, step: Step, answer: Any) -> None:
+        text = as_text(answer)
+        print(f"The answer: {text[:3000]}{' ...' * (len(text) > 3000)}", flush=True)
+        if step.name:
+            self.answers[step.name] = answer
+            Path("answers.json").write_text(as_text(self.answers), "utf-8")
+        if step.expect not in text:
+            sys.exit(f"expected the answer to contain {step.expect}")
+        self.saved |= {name: str(answer[field]) for name, field in step.save.items()}
+
+    def _filled(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._filled(part) for key, part in value.items()}
+        if isinstance(value, list):
+            return [self._filled(part) for part in value]
+        return Template(value).safe_substitute(self.saved) if isinstance(value, str) else value
+
+    @property
+    def _environment(self) -> dict[str, str]:
+        return os.environ | self.saved | {"PYTHONDONTWRITEBYTECODE": "1"}
+
+    def _own(self, command: list[str]) -> list[str]:
+        return show(*(sys.executable if word == "python" else word for word in self._filled(command)))
+
+    def _start(self, command: list[str], **how: Any) -> subprocess.Popen[bytes]:
+        process = subprocess.Popen(command, **how)
+        self.running.callback(stop, process)
+        return process
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def stop(process: subprocess.Popen[bytes]) -> None:
+    process.terminate()
+    process.wait()
+
+
+def wait_until(process: subprocess.Popen[bytes], name: str, is_ready: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + 300
+    while process.poll() is None and time.monotonic() < deadline:
+        with suppress(OSError):
+            if is_ready():
+                return
+        time.sleep(0.1)
+    sys.exit(f"{name} did not become ready")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recipe", type=Path, help="a recipe's folder, or another profile in it")
+    parser.add_argument("--work", type=Path, default=Path("build"), help="NAME-demo in this folder is made anew")
+    parser.add_argument("--eval", action="store_true", help="score the labelled cases, in place of the requests")
+    parser.add_argument("--tiny", action="store_true", help="with SmolLM2-135M, which proves only the plumbing")
+    parser.add_argument("--far-side", choices=["isolated", "connected"], help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    recipe = (arguments.recipe / "recipe.yaml" if arguments.recipe.is_dir() else arguments.recipe).resolve()
+    document, work = Document(recipe.with_name("demo.yaml")), arguments.work.resolve() / f"{recipe.parent.name}-demo"
+    demo = document.read(Demo, document.content)
+
+    if not arguments.far_side:
+        remove_tree(work)
+        work.mkdir(parents=True)
+        staging(recipe, work, is_tiny=arguments.tiny)
+        isolated = subprocess.run(["sh", "-c", shlex.join([*ISOLATE, "true"])], capture_output=True).returncode == 0
+        if not isolated:
+            print("\nThis machine does not allow namespaces, so the rest runs with its network in reach.")
+        command = ISOLATE * isolated + [sys.executable, *sys.argv, "--far-side", ["connected", "isolated"][isolated]]
+        sys.stdout.flush()
+        os.execvp(command[0], command)
+
+    os.chdir(work)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    if arguments.far_side == "isolated":
+        with IPRoute() as routes:
+            routes.link("set", index=1, state="up")
+    with ExitStack() as running:
+        side = FarSide(recipe.parent, demo, running)
+        side.install()
+        side.start_stand_ins()
+        if arguments.eval:
+            side.evaluate()
+        else:
+            side.ask()
+            side.tamper()
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except subprocess.CalledProcessError as error:
+        sys.exit(error.returncode)
+    except AgentError as error:
+        sys.exit(str(error))

@@ -1,0 +1,2 @@
+steps:
+  - {post: /invoke, json: {input: "What is the capital of France?"}, expect: Paris}
