@@ -65,11 +65,13 @@ class Lock:
             self.programs += vllm.programs(target)
         elif source.recipe.engine_name == llama_cpp.CARRIER:
             self.inputs.require(f"{llama_cpp.CARRIER}=={llama_cpp.VERSION}")
-        self.path = source.folder / "sealift.lock"
+        overlay = [source.path.stem] if source.recipe.extends else []  # it lies beside its base, and pins other things
+        self.path = source.folder / ".".join(["sealift", *overlay, "lock"])
         is_only = [own.name for own in targets.of_recipe(source)] == [target.name]
         # The only target's pins go by no name, so that changing that target makes them stale.
         self._key = ONLY_TARGET if is_only else target.name
-        self.pylock = source.folder / ("pylock.toml" if is_only else f"pylock.{target.name.replace('.', '_')}.toml")
+        own = "-".join(overlay + [target.name] * (not is_only)).replace(".", "_")
+        self.pylock = source.folder / (f"pylock.{own}.toml" if own else "pylock.toml")
 
     def uv(self) -> Uv:
         inputs = self.inputs

@@ -13,7 +13,8 @@ def add(source: RecipeFile, payload: Payload) -> documents.Config | None:
     config = None
     config_file = source.locate(source.recipe.config) if source.recipe.config else None
     for index, item in enumerate(source.recipe.files):
-        path, origin = source.locate(item.source), f"{source.path.name}:{source.lines[('files', index)]}"
+        recipe, line = source.places["files", index]
+        path, origin = source.locate(item.source), f"{recipe.name}:{line}"
         dest = item.dest or (path.name if posixpath.normpath(item.source) != "." else ".")
         if path.is_dir():
             payload.add_tree(posixpath.normpath(dest), path, origin, exclude=_NEVER_SHIPPED + item.exclude)

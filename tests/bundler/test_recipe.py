@@ -8,6 +8,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sealift.cache import Cache
+from sealift.lock import Lock
 from sealift.recipe import reader, targets
 from sealift.recipe.schema import Recipe
 from sealift_runtime.errors import UsageError
@@ -81,6 +83,34 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}, *a{n - 
 )
 def test_bad_recipes_name_their_cause(tmp_path, more, message):
     assert message in refusal(tmp_path, SMALLEST + more)
+
+
+def test_an_overlay_replaces_and_removes_keys_and_has_its_own_lock(tmp_path):
+    base = load(tmp_path, SMALLEST + "env: {A: a, B: b}\nconda: [jq]\nfiles: [recipe.yaml]\ntarget: rhel8")
+    write(tmp_path / "site.yaml", "extends: recipe.yaml\nenv: {C: c}\nconda:")
+    overlay = reader.read(write(tmp_path / "site.v2.yaml", "extends: ./site.yaml\nversion: 2"))
+    changed = {"extends": "./site.yaml", "version": "2", "env": {"C": "c"}, "conda": []}
+    assert overlay.recipe.model_dump() == base.recipe.model_dump() | changed
+    locks = [Lock(each, targets.of_recipe(each)[0], Cache(tmp_path / "cache")) for each in (base, overlay)]
+    assert [(lock.path.name, lock.pylock.name) for lock in locks] == [
+        ("sealift.lock", "pylock.toml"),
+        ("sealift.site.v2.lock", "pylock.site_v2.toml"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("overlay", "message"),
+    [
+        ("extends: base.yaml", "base.yaml:4: files.source: nowhere does not exist"),
+        ("extends: base.yaml\nfiles: [gone]", "recipe.yaml:2: files.source: gone does not exist"),
+        ("extends: base.yaml\nname:", "recipe.yaml:2: name: this key is required"),
+        ("extends: recipe.yaml", "recipe.yaml:1: extends: recipe.yaml would extend itself"),
+        ("extends: ../base.yaml", "recipe.yaml:1: extends: expected a recipe in the same folder"),
+    ],
+)
+def test_a_problem_of_an_overlay_is_told_in_the_file_that_has_it(tmp_path, overlay, message):
+    write(tmp_path / "base.yaml", SMALLEST + "files: [nowhere]")
+    assert message in refusal(tmp_path, overlay)
 
 
 def test_another_encoding_is_named(tmp_path):

@@ -27,7 +27,7 @@ PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 
 _NATIVE = {".c", ".cc", ".cpp", ".cxx", ".pyx", ".rs", ".f", ".f90"}
 _LITTER = shutil.ignore_patterns(".git", "__pycache__", "*.egg-info", ".venv", ".tox", ".*_cache")
-_TOP_LITTER = shutil.ignore_patterns("build", "dist", "venv", "*.tar.gz", "pylock*.toml", "sealift.lock")
+_TOP_LITTER = shutil.ignore_patterns("build", "dist", "venv", "*.tar.gz", "pylock*.toml", "sealift*.lock")
 _GGML_OPTIONS = {"SSE42": "sse4_2", "AVX": "avx", "AVX2": "avx2", "BMI2": "bmi2", "F16C": "f16c", "FMA": "fma"}
 
 

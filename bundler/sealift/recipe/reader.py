@@ -31,11 +31,14 @@ _EXPECTED = {
 }
 
 
+Places = dict[Location, tuple[Path, int]]  # the file and the line of each value
+
+
 @dataclass(frozen=True)
 class RecipeFile:
     path: Path
     recipe: Recipe
-    lines: dict[Location, int]
+    places: Places
 
     @property
     def folder(self) -> Path:
@@ -54,18 +57,17 @@ class RecipeFile:
             return matrix.parse(file.read(matrix.MAX_BYTES + 1), str(self.locate(self.recipe.matrix)))
 
     def error(self, problems: Iterable[Problem], remedy: str = "") -> UsageError:
-        return _error(self.path, self.lines, problems, remedy)
+        return _error(self.path, self.places, problems, remedy)
 
 
 def read(path: Path) -> RecipeFile:
     if path.is_dir():
         path /= "recipe.yaml"
-    lines: dict[Location, int] = {}
-    data = _parse(path, lines)
+    data, places = _extended(path, ())
     try:
-        source = RecipeFile(path, Recipe.model_validate(data), lines)
+        source = RecipeFile(path, Recipe.model_validate(data), places)
     except ValidationError as error:
-        raise _error(path, lines, map(_explain, error.errors())) from error
+        raise _error(path, places, map(_explain, error.errors())) from error
     if problems := list(consistency.problems(source.recipe, source.locate)):
         raise source.error(problems)
     return source
@@ -77,6 +79,25 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     if close := difflib.get_close_matches(word.lower(), by_lower, n=1):
         return f"did you mean `{by_lower[close[0]]}`?"
     return f"expected one of {', '.join(by_lower.values())}"
+
+
+def _extended(path: Path, overlays: tuple[Path, ...]) -> tuple[Any, Places]:
+    """Each key of an overlay takes the place of its base's, whole. One with no value removes it."""
+    lines: dict[Location, int] = {}
+    data = _parse(path, lines)
+    places = {at: (path, line) for at, line in lines.items()}
+    if not isinstance(data, dict) or not isinstance(name := data.get("extends"), str):
+        return data, places
+    base = path.parent / name
+    if base.parent != path.parent or not base.is_file():
+        raise _error(path, places, [(("extends",), f"expected a recipe in the same folder, found {name!r}")])
+    if base in (path, *overlays):
+        raise _error(path, places, [(("extends",), f"{name} would extend itself")])
+    inherited, earlier = _extended(base, (path, *overlays))
+    if not isinstance(inherited, dict):
+        return inherited, earlier
+    kept = {key: value for key, value in inherited.items() if (key,) not in places}
+    return kept | data, {at: place for at, place in earlier.items() if at and at[0] in kept} | places
 
 
 def _parse(path: Path, lines: dict[Location, int]) -> Any:
@@ -168,14 +189,14 @@ def _sections_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield from _sections_in(argument)
 
 
-def _error(path: Path, lines: dict[Location, int], problems: Iterable[Problem], remedy: str = "") -> UsageError:
+def _error(path: Path, places: Places, problems: Iterable[Problem], remedy: str = "") -> UsageError:
     found = []
     for at, message in problems:
         written: Location = ()
         for part in at:  # a shorthand has no line for the list or key that it stands for
-            if (*written, part) in lines:
+            if (*written, part) in places:
                 written = (*written, part)
         name = ".".join(part for part in at if isinstance(part, str) and part != "[key]") or "recipe"
-        found.append((lines.get(written, 1), f"{name}: {message}"))
-    listed = [f"{path}:{line}: {text}" for line, text in sorted(found)]
+        found.append((places.get(written, (path, 1)), f"{name}: {message}"))
+    listed = [f"{file}:{line}: {text}" for (file, line), text in sorted(found)]
     return UsageError(f"{path} is not a valid recipe", listed, remedy=remedy)

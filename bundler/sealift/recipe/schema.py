@@ -286,6 +286,7 @@ class Policy(Section):
 class Recipe(Section):
     """A sealift recipe."""
 
+    extends: Text | None = Field(default=None, description="A recipe in this folder, whose other keys this one takes.")
     name: Name
     version: Annotated[
         str,
