@@ -90,8 +90,8 @@ def build(job: Job) -> Built:
     director, checks["rehearsal"] = _plan_rehearsal(job, needs, payload, agent.hosts if agent else [])
 
     described = {"arch": target.arch, "glibc": target.glibc, "cpu": target.cpu} if target.binds(recipe) else None
-    parameters = recipe.model_dump(include={"name", "version", "conda", "agent"})
-    parameters |= {"engine": recipe.engine_name, "target": described}
+    parameters = recipe.model_dump(include={"name", "version", "agent"})
+    parameters |= {"conda": recipe.conda_packages, "engine": recipe.engine_name, "target": described}
 
     env = ({"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if needs.gpu else {}) | recipe.env  # the numbers that nvidia-smi shows
 

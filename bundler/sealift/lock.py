@@ -58,7 +58,7 @@ class Lock:
     def __init__(self, source: RecipeFile, target: Target, cache: Cache) -> None:
         self._source, self._recipe, self._target, self._cache = source, source.recipe, target, cache
         self.inputs = Inputs.read(source)
-        self.programs = list(source.recipe.conda)
+        self.programs = source.recipe.conda_packages
         if source.recipe.engine and source.recipe.engine.name == "vllm":
             barred = vllm.constraints(target.cuda or "")
             self.inputs.require(vllm.requirement(source.recipe.engine), wheel_only=True, constraints=barred)
@@ -163,7 +163,7 @@ class Lock:
             "the target": digest([target.arch, target.glibc, target.python, target.cuda]),
             "the staging host's architecture": digest(targets.STAGING_ARCH),
             "python": digest([recipe.has_python, self.inputs.fingerprint()]),
-            "conda": digest(recipe.conda),
+            "conda": digest(recipe.conda_packages),
             "models": digest(sorted(models)),
             "engine": digest(recipe.engine_name),
         }

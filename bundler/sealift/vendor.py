@@ -93,7 +93,8 @@ class Vendor:
 
     def _add_environment(self) -> None:
         environment, programs = self._environments["env"], self._lock.programs
-        tree = interpreter.lay_out(self._cache, environment, programs, self._staging_python)
+        only = {each.package: each.only for each in self._recipe.conda if each.only}
+        tree = interpreter.lay_out(self._cache, environment, programs, self._staging_python, only)
         self._payload.add_tree(layout.PREFIX, tree, "conda-forge", public=True)
         self._note_conda(package for package, _ in interpreter.shipped_packages(environment, programs))
 

@@ -72,6 +72,16 @@ def test_a_missing_libgomp_and_its_remedy(project):
     assert project.deliver() == "1\n"
 
 
+def test_a_part_of_a_conda_package(project):
+    project.describe("conda: {package: jq >=1.6, only: [bin/jq, bin/qj]}")
+    assert "jq does not have\n  bin/qj" in project.build(QUICKLY, code=2).stderr
+    project.describe("conda: {package: jq >=1.6, only: ['libjq.so*']}")  # the lock still holds
+    project.build(QUICKLY)
+    project.install()
+    assert not (project.current / "env/bin/jq").exists()
+    assert all((project.current / "env/lib" / name).exists() for name in ("libjq.so", "libonig.so"))
+
+
 def test_a_wrong_hash_in_the_requirements_or_after_the_lock(project):
     path = wheel(python_app(project, "requirements.txt"), "thing")
     listing = "# from pip-compile\r\nthing==1.0 \\\r\n    --hash=sha256:{}\r\n    # via -r requirements.in\r\n"

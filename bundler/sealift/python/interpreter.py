@@ -11,8 +11,10 @@ import rattler
 
 from sealift import conda
 from sealift.cache import Cache
+from sealift.pack.payload import matcher
 from sealift.python import layout
 from sealift.recipe.targets import STAGING_ARCH, Target
+from sealift_runtime.errors import UsageError
 
 # Python brings these along for compiling, windows and line editing. They ship only if the recipe asks.
 _UNNEEDED = re.compile(r"ld_impl_.*|libgomp|_openmp_mutex|libpython|tk|xorg-.*|readline")
@@ -49,7 +51,7 @@ def staging_request(shipped: conda.Environment) -> conda.Request:
 def shipped_packages(environment: conda.Environment, programs: list[str]) -> list[tuple[conda.Package, bool]]:
     """Each package that leaves files in the release, and whether it ships whole."""
     by_name = {package.name: package for package in environment.packages}
-    whole, pending = set(), [str(rattler.MatchSpec(spec).name.normalized) for spec in programs]
+    whole, pending = set(), [_name(spec) for spec in programs]
     while pending:
         if (name := pending.pop()) in by_name and name not in whole and name != "python":
             whole.add(name)
@@ -58,7 +60,15 @@ def shipped_packages(environment: conda.Environment, programs: list[str]) -> lis
     return [(p, p.name in whole) for p in environment.packages if p.name in whole or not _UNNEEDED.fullmatch(p.name)]
 
 
-def lay_out(cache: Cache, environment: conda.Environment, programs: list[str], compiler: Callable[[], Path]) -> Path:
+def lay_out(
+    cache: Cache,
+    environment: conda.Environment,
+    programs: list[str],
+    compiler: Callable[[], Path],
+    only: dict[str, list[str]] | None = None,
+) -> Path:
+    """`only` has patterns for those of the programs that do not ship whole."""
+    patterns = {_name(spec): each for spec, each in (only or {}).items()}
     has_python = any(package.name == "python" for package in environment.packages)
     compiles = any(package.name.startswith("gcc_impl") for package in environment.packages)
 
@@ -67,7 +77,7 @@ def lay_out(cache: Cache, environment: conda.Environment, programs: list[str], c
         conda.link(cache, environment, work)
         for package, whole in shipped_packages(environment, programs):
             record = json.loads(next(work.glob(f"conda-meta/{package.name}-{package.version}-*.json")).read_bytes())
-            for path in _chosen(record["files"], whole, compiles):
+            for path in _narrowed(list(_chosen(record["files"], whole, compiles)), package.name, patterns):
                 _copy(work / path, out / path, launcher=has_python and path.startswith("bin/"))
             licences = Path(record["extracted_package_dir"], "info", "licenses")
             if licences.is_dir():
@@ -81,7 +91,21 @@ def lay_out(cache: Cache, environment: conda.Environment, programs: list[str], c
             layout.compile_tree(compiler(), out)
 
     doing = f"laying out {', '.join(['Python'] * has_python + programs)} for {environment.arch}"
-    return cache.step("interpreter", [conda.pins(environment), programs], make, doing, fetches=True)
+    return cache.step(
+        "interpreter", [conda.pins(environment), [*programs, *patterns.items()]], make, doing, fetches=True
+    )
+
+
+def _name(spec: str) -> str:
+    return str(rattler.MatchSpec(spec).name.normalized)
+
+
+def _narrowed(files: list[str], package: str, patterns: dict[str, list[str]]) -> list[str]:
+    if package not in patterns:
+        return files
+    if idle := [each for each in patterns[package] if not any(map(matcher([each]).match, files))]:
+        raise UsageError(f"`only` names files that {package} does not have", idle)
+    return list(filter(matcher(patterns[package]).match, files))
 
 
 def _chosen(files: list[str], whole: bool, compiles: bool) -> Iterator[str]:

@@ -163,6 +163,14 @@ class Python(Section):
     wheelhouse: Destination | None = Field(default=None, description="Also ship the plain wheels in this folder.")
 
 
+class Conda(Section):
+    package: Text = Field(description="A name, with a version if need be.")
+    only: Texts = Field(default=[], description="Patterns for the package's own files to ship. Default: all.")
+
+
+_Conda = Annotated[Conda, BeforeValidator(_shorthand("package"), json_schema_input_type=Conda | str)]
+
+
 class Quality(Section):
     measure: bool = Field(default=True, description="`false` ships the model unmeasured, and says so in the bundle.")
     text: Text | None = Field(default=None, description="A text file like the site's own input. Default: a small one.")
@@ -301,7 +309,9 @@ class Recipe(Section):
     state_version: int = Field(default=1, ge=0, le=1 << 31, description="Raise it when the stored state changes shape.")
     target: Annotated[list[_Target], BeforeValidator(_listed, json_schema_input_type=_Target | list[_Target])] = []
     python: Python | None = None
-    conda: Texts = Field(default=[], description="Programs and libraries from conda-forge.")
+    conda: Annotated[list[_Conda], BeforeValidator(_listed, json_schema_input_type=_Conda | list[_Conda])] = Field(
+        default=[], description="Programs and libraries from conda-forge."
+    )
     agent: bool = Field(default=False, description="Ship sealift-agent.")
     models: list[Model] = []
     engine: (
@@ -323,6 +333,10 @@ class Recipe(Section):
     @property
     def engine_name(self) -> str | None:
         return self.engine.name if self.engine else None
+
+    @property
+    def conda_packages(self) -> list[str]:
+        return [each.package for each in self.conda]
 
     @property
     def has_python(self) -> bool:
