@@ -13,7 +13,7 @@ from sealift_agent import config, release
 from sealift_agent.config import Config
 from sealift_agent.errors import AgentError
 from sealift_agent.skills.catalog import Catalog
-from sealift_agent.tools.spec import HttpTool, McpTool, SqlTool
+from sealift_agent.tools.spec import Local, McpTool, Remote, SqlTool
 from sealift_runtime.errors import UsageError
 
 
@@ -71,7 +71,10 @@ def _mirror(payload: Payload, top: Path) -> None:
 def _secrets(settings: Config, catalog: Catalog) -> Iterator[Path]:
     yield from filter(None, [settings.tls_key_path, *(each.api_key_file for each in settings.model_endpoints)])
     for tool in catalog.tools.values():
-        if isinstance(tool, HttpTool | McpTool):
-            yield from (tool.mcp if isinstance(tool, McpTool) else tool).secret_headers.values()
-        elif isinstance(tool, SqlTool) and tool.password_file:
+        rules = tool.mcp if isinstance(tool, McpTool) else tool
+        if isinstance(rules, Remote):
+            yield from rules.secret_headers.values()
+        if isinstance(rules, Local):
+            yield from rules.secret_env.values()
+        if isinstance(tool, SqlTool) and tool.password_file:
             yield tool.password_file

@@ -85,6 +85,8 @@ def test_what_may_be_unset_and_cycles(site):
         ("command: [x], approval: no", "approval: Input should be 'required' or 'none'"),
         ("command: [x], read_only: true, fallback: {tool: close}", "fallback: close is not read_only"),
         ("command: [bin/gone]", "bin/gone is not an executable file"),
+        ("command: [python3, tools/gone.py]", "there is no tools/gone.py"),
+        ("mcp: {command: [sh, gone.sh]}", "there is no gone.sh"),
         ("endpoint: 'http://a:b@127.0.0.1/'", "endpoint: a password does not belong in a bundle"),
         ("endpoint: 'http://127.0.0.1/{id}'", "endpoint: expected a fixed address"),
         ("endpoint: 'http://127.0.0.1/', headers: {X-Api-Key: a}", "X-Api-Key: a secret does not belong"),

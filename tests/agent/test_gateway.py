@@ -52,6 +52,18 @@ def test_paths_are_resolved_and_contained(site, tmp_path):
     assert site.call("show", file_path=f"{tmp_path}/in/no.pdf")["error_code"] == "file_unreadable"
 
 
+def test_paths_may_start_at_the_state_or_at_the_config(site):
+    allowed = [write(site.state / "in/a.txt", ""), write(site.folder / "samples/b.txt", "")]
+    refused = [write(site.state / "samples/b.txt", ""), write(site.folder / "in/a.txt", "")]
+    site.configure("allowed_input_paths: ['${state_dir}/in/.*', './samples/.*|nothing/.*']")
+    site.program("show", "print(json.dumps(given['path']))", "read_only: true, input_schema: {properties: {path: {}}}")
+    site.start()
+    for path, found in zip([*allowed, "${state_dir}/in/a.txt", "samples/b.txt"], allowed * 2, strict=True):
+        assert site.call("show", path=str(path))["data"] == str(found)
+    for path in (*refused, "${state_dir}/in/../state.db"):
+        assert site.call("show", path=str(path))["error_code"] == "path_not_allowed"
+
+
 def test_the_cache_is_by_arguments_user_and_file_content_and_expires(site):
     file = write(site.folder / "in/a.txt", "one")
     site.configure("allowed_input_paths: .*/in/.*")

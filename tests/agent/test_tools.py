@@ -65,6 +65,15 @@ def test_an_http_tool_that_hangs_floods_redirects_or_talks_rubbish(site, backend
     assert backend.to("/elsewhere") == []
 
 
+def test_a_command_is_told_the_state_folder_and_a_secret(site):
+    password = write(site.folder / "password", "口令 1\r\n")
+    keys = "read_only: true, env: {SPOOL: '${state_dir}/spool'}, secret_env: {PASSWORD: password}"
+    site.program("env", "print(json.dumps([os.environ['SPOOL'], os.environ['PASSWORD']]))", keys)
+    assert site.start().call("env")["data"] == [f"{site.state}/spool", "口令 1"]
+    password.unlink()
+    assert site.call("env")["error_code"] == "secret_unreadable"
+
+
 def test_a_command_gets_stdin_a_clean_environment_and_no_network(site, backend, monkeypatch):
     monkeypatch.setenv("AGENTS_OWN", "1")
     site.program("echo", "print(json.dumps([given, dict(os.environ)]))", f"read_only: true, env: {{A: 3.10}}, {OPEN}")

@@ -129,3 +129,5 @@ def test_an_agents_tools_and_skills_are_shipped_checked_and_shown(project):
     write(project.payload / "token", "abc")
     write(project.folder / "site/tools.yaml", tool % "token")
     assert "a secret must not be in the release" in project.build(code=2).stderr
+    write(project.folder / "site/tools.yaml", "- {name: look, description: a, command: [a], secret_env: {A: token}}")
+    assert "a secret must not be in the release" in project.build(code=2).stderr

@@ -25,6 +25,10 @@ def problems(tool: Tool, tools: dict[str, Tool], config: Config) -> Iterator[Pro
         path = config.folder / tool.program
         if not (path.is_file() and os.access(path, os.X_OK)):
             yield (), f"{tool.program} is not an executable file; paths start at the config"
+    is_interpreted = re.fullmatch(r"python[\d.]*|(ba)?sh", tool.program or "")
+    for script in tool.words[1:2] if is_interpreted else ():
+        if not script.startswith(("-", "/", "env/")) and not (config.folder / script).exists():
+            yield (), f"there is no {script}; paths start at the config"
     for other in tools.values() if tool.system else ():
         shared = _LIMITS & tool.model_fields_set & other.model_fields_set if other.system == tool.system else ()
         yield from (

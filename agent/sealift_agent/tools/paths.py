@@ -6,6 +6,7 @@ import hashlib
 import io
 import operator
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,6 +18,28 @@ from sealift_agent.errors import Failure
 from sealift_agent.schemas import Json, Schema
 
 _FOLDER = os.O_DIRECTORY | os.O_NOFOLLOW
+
+_STATE = "${state_dir}/"
+
+
+def in_the_state(text: str, config: Config) -> str:
+    """With a leading ${state_dir}/ written out, since the install root is not known when a release is signed."""
+    return f"{config.state_dir}/{text.removeprefix(_STATE)}" if text.startswith(_STATE) else text
+
+
+def _is_allowed(path: Path, config: Config) -> bool:
+    """A pattern that starts at a folder sees only what lies in that folder."""
+    starts = {_STATE: config.state_dir, "./": config.folder}
+    for pattern in config.allowed_input_paths:
+        start = next((start for start in starts if pattern.pattern.startswith(start)), None)
+        if start is None:
+            if pattern.fullmatch(str(path)):
+                return True
+        elif path.is_relative_to(top := starts[start]) and re.fullmatch(
+            pattern.pattern.removeprefix(start), str(path.relative_to(top))
+        ):
+            return True
+    return False
 
 
 def resolved(start: Path, given: str) -> Path:
@@ -81,8 +104,8 @@ def admit(schema: Schema, arguments: Json, config: Config) -> tuple[Json, list[P
         for place, given in [((*at, n), each) for n, each in enumerate(part)] if is_list else [(at, part)]:
             if not isinstance(given, str):
                 continue
-            path = resolved(config.folder, given)
-            if not any(pattern.fullmatch(str(path)) for pattern in config.allowed_input_paths):
+            path = resolved(config.folder, in_the_state(given, config))
+            if not _is_allowed(path, config):
                 raise Failure("path_not_allowed", f"{at[-1]} is not within allowed_input_paths")
             with _reading_at_most(path, config.max_input_size_bytes):
                 files.append(path)

@@ -16,6 +16,7 @@ Name = Annotated[str, Field(pattern=r"^\w[\w-]{0,63}$")]
 Roles = Annotated[tuple[str, ...], OneOrMore]
 Command = Annotated[list[str], Field(min_length=1)]
 _Header = Annotated[str, Field(pattern=r"^[A-Za-z0-9-]+$")]
+_Variable = Annotated[str, Field(pattern=r"^\w+$")]
 
 CALLER = "_user"  # the SQL parameter that holds the calling user's name
 _SQL_PARTS = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|(\$\w*\$).*?\1|::|:(?P<name>[^\W\d]\w*)""", re.DOTALL)
@@ -98,8 +99,13 @@ class Tool(Section):
         return None
 
     @property
+    def words(self) -> list[str]:
+        """The command that it runs, if it runs one."""
+        return []
+
+    @property
     def program(self) -> str | None:
-        return None
+        return next(iter(self.words), None)
 
 
 class Remote(Section):
@@ -109,7 +115,8 @@ class Remote(Section):
 
 
 class Local(Section):
-    env: dict[Annotated[str, Field(pattern=r"^\w+$")], str] = Field(default_factory=dict)
+    env: dict[_Variable, str] = Field(default_factory=dict)
+    secret_env: dict[_Variable, Place] = Field(default_factory=dict)
     network: bool = False
     memory_mb: int = Field(2048, ge=16)
     max_file_mb: int = Field(1024, ge=1)
@@ -131,8 +138,8 @@ class CommandTool(Tool, Local):
     output: Literal["json", "text"] = "json"
 
     @property
-    def program(self) -> str:
-        return self.command[0]
+    def words(self) -> list[str]:
+        return self.command
 
 
 class SqlTool(Tool):
@@ -225,8 +232,8 @@ class McpTool(Tool):
         return self.mcp.url
 
     @property
-    def program(self) -> str | None:
-        return self.mcp.command[0] if self.mcp.command else None
+    def words(self) -> list[str]:
+        return self.mcp.command or []
 
 
 # By the key that marks each.

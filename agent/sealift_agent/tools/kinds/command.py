@@ -37,4 +37,4 @@ class Command:
         return decoded(bytes(output), tool.output)
 
     async def probe(self) -> None:
-        process.find(self._tool.program, self._config)
+        process.find(self._tool.command[0], self._config)

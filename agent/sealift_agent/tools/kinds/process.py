@@ -15,8 +15,9 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from sealift_agent import disk
-from sealift_agent.config import Config
+from sealift_agent.config import Config, secret
 from sealift_agent.errors import Unreached
+from sealift_agent.tools import paths
 from sealift_agent.tools.spec import Local
 
 _PATH = f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin"
@@ -85,13 +86,15 @@ async def started(
                 resource.setrlimit(limit, (most << 20, most << 20))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
+    own = {name: paths.in_the_state(value, config) for name, value in rules.env.items()}
+    own |= {name: secret(path) for name, path in rules.secret_env.items()}
     with disk.scratch_in(config.scratch) as home:
         clean = {"PATH": _PATH, "HOME": home, "TMPDIR": home, "LANG": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1"}
         try:
             process = await asyncio.create_subprocess_exec(
                 *(find(command[0], config), *command[1:]),
                 cwd=config.folder,
-                env=clean | {"PYTHONUTF8": "1"} | rules.env | env,
+                env=clean | {"PYTHONUTF8": "1"} | own | env,
                 stdin=PIPE,
                 stdout=PIPE,
                 stderr=PIPE,
