@@ -49,6 +49,7 @@ class Agent:
 
     def admit(self, user: User, request: Request) -> None:
         """Refuse at once what could never run."""
+        request = self._routed(request)
         if isinstance(request, Execution):
             if (skill := self.catalog.skills.get(request.skill_name)) is None:
                 known = (name for name, each in self.catalog.skills.items() if user.has_one_of(each.roles))
@@ -82,11 +83,18 @@ class Agent:
         if self._library:
             self._library.forget(task_id)
 
+    def _routed(self, request: Request) -> Request:
+        """With `invoke_skill`, an object is that skill's parameters, and no model has to copy them."""
+        name = self.settings.now.invoke_skill
+        if name and isinstance(request, Invocation) and isinstance(request.input, dict) and request.mode == "direct":
+            return Execution(skill_name=name, params=request.input)
+        return request
+
     def _outcome(self, run: Run, request: Request) -> Json:
         try:
             run.brake.check()
             self.admit(run.user, request)
-            result = self._result(run, request)
+            result = self._result(run, self._routed(request))
             return {"status": "degraded" if run.missing else "success", "result": result}
         except Halt as halt:
             failure = halt.failure

@@ -42,6 +42,17 @@ def shown(backend, index=-1):
     return json.dumps(backend.to(CHAT)[index].json, ensure_ascii=False)
 
 
+def test_an_object_goes_to_the_invoke_skill_without_the_model(site, backend):
+    site.skill("twice", "steps: [{format: ['{{user.n}}', '{{user.n}}']}]")
+    site.configure("invoke_skill: twise")
+    assert "invoke_skill: there is no such skill; the nearest is `twice`" in site.problems()
+    script(site, backend, "Hello", more="invoke_skill: twice")
+    assert ask(site, {"n": "张"})["result"] == ["张", "张"]
+    assert ask(site, {"m": 1})["error_code"] == "invalid_arguments"
+    assert backend.to(CHAT) == []
+    assert ask(site, {"n": 1}, mode="chat")["result"] == "Hello"
+
+
 def test_native_calls_pass_the_gateway_and_a_repeated_write_acts_once(site, backend):
     backend.routes["/rows"] = lambda _: [{"n": n} for n in range(500)]
     site.tool("rows", f"endpoint: '{backend.url}/rows', read_only: true")

@@ -31,6 +31,8 @@ class Catalog:
                 self._problems.append(f"{key}: there is no {path}")
         if self.tools or not self._problems:  # else each skill would only miss its tools
             self._problems += self._skill_problems()
+        if not self._problems and config.invoke_skill and config.invoke_skill not in self.skills:
+            self._problems.append(f"invoke_skill: there is no such skill; {nearest(config.invoke_skill, self.skills)}")
         if self._problems:
             raise UsageError("\n  ".join(["the tools and skills have problems", *self._problems]))
 
