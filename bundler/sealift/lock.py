@@ -58,18 +58,20 @@ class Lock:
     def __init__(self, source: RecipeFile, target: Target, cache: Cache) -> None:
         self._source, self._recipe, self._target, self._cache = source, source.recipe, target, cache
         self.inputs = Inputs.read(source)
-        self.programs = list(source.recipe.conda)
+        self.programs = source.recipe.conda_packages
         if source.recipe.engine and source.recipe.engine.name == "vllm":
             barred = vllm.constraints(target.cuda or "")
             self.inputs.require(vllm.requirement(source.recipe.engine), wheel_only=True, constraints=barred)
             self.programs += vllm.programs(target)
         elif source.recipe.engine_name == llama_cpp.CARRIER:
             self.inputs.require(f"{llama_cpp.CARRIER}=={llama_cpp.VERSION}")
-        self.path = source.folder / "sealift.lock"
+        overlay = [source.path.stem] if source.recipe.extends else []  # it lies beside its base, and pins other things
+        self.path = source.folder / ".".join(["sealift", *overlay, "lock"])
         is_only = [own.name for own in targets.of_recipe(source)] == [target.name]
         # The only target's pins go by no name, so that changing that target makes them stale.
         self._key = ONLY_TARGET if is_only else target.name
-        self.pylock = source.folder / ("pylock.toml" if is_only else f"pylock.{target.name.replace('.', '_')}.toml")
+        own = "-".join(overlay + [target.name] * (not is_only)).replace(".", "_")
+        self.pylock = source.folder / (f"pylock.{own}.toml" if own else "pylock.toml")
 
     def uv(self) -> Uv:
         inputs = self.inputs
@@ -161,7 +163,7 @@ class Lock:
             "the target": digest([target.arch, target.glibc, target.python, target.cuda]),
             "the staging host's architecture": digest(targets.STAGING_ARCH),
             "python": digest([recipe.has_python, self.inputs.fingerprint()]),
-            "conda": digest(recipe.conda),
+            "conda": digest(recipe.conda_packages),
             "models": digest(sorted(models)),
             "engine": digest(recipe.engine_name),
         }
