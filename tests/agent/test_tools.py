@@ -223,3 +223,18 @@ def test_the_official_client_sees_and_calls_only_what_its_user_may(site, backend
     anyio.run(converse)
     assert [request.path for request in backend.requests] == ["/look"]
     assert site.http.post("/mcp", json={}).status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("content", "lines"),
+    [
+        ("错误 超时\r\n模式\r\n王喆\r\n".encode("gbk"), ["错误 超时", "模式", "王喆"]),
+        ("错误\n".encode("gbk") + "连接失败\n".encode(), ["错误", "连接失败"]),
+        ("café\n错误".encode()[:-1], ["café", "错\ufffd"]),
+        ("café au lait\n".encode("latin-1"), ["caf\ufffd au lait"]),
+    ],
+)
+def test_a_tail_tells_gbk_from_utf8_by_itself(site, content, lines):
+    write(site.folder / "logs/a.log", content)
+    site.tool("tail", "file: tail, folder: logs")
+    assert site.command("tool", "tail", "--params", '{"path": "a.log"}', "--json").json["result"]["lines"] == lines

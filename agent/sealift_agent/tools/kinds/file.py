@@ -1,6 +1,7 @@
 """Read, tail and write text files under one folder."""
 
 import asyncio
+import codecs
 import os
 from pathlib import Path
 from typing import Any
@@ -49,7 +50,7 @@ class File:
                 found += blocks[-1].count(b"\n")
         lines = b"".join(reversed(blocks)).removesuffix(b"\n").split(b"\n")[-count:] if size else []
         self._require_small(sum(len(line) + 1 for line in lines))
-        decoded = (line.decode(self._tool.encoding, "replace") for line in lines)
+        decoded = _decoded(lines, self._tool.encoding)
         return {"lines": [line.removeprefix("\ufeff").removesuffix("\r") for line in decoded]}
 
     def _write(self, path: Path, content: bytes) -> dict[str, Any]:
@@ -68,3 +69,23 @@ class File:
         if size > self._tool.max_output_bytes:
             too_large = web.too_large(self._tool.max_output_bytes)
             raise Failure(too_large.code, too_large.message)  # the caller chose the file
+
+
+def _decoded(lines: list[bytes], encoding: str) -> list[str]:
+    """A log that is not UTF-8 but reads as common Chinese is GBK. Its writers may differ, so each line is judged."""
+    as_utf8 = [_as("utf-8", line) for line in lines]
+    if not any(text is None and _as("gb2312", line) for line, text in zip(lines, as_utf8, strict=True)):
+        return [line.decode(encoding, "replace") for line in lines]
+    # A short GBK word can pass for two-byte UTF-8, and Chinese in UTF-8 has three.
+    return [
+        line.decode("utf-8" if text and max(text) >= "\u0800" else "gb18030", "replace")
+        for line, text in zip(lines, as_utf8, strict=True)
+    ]
+
+
+def _as(encoding: str, line: bytes) -> str | None:
+    """Its end may be cut."""
+    try:
+        return codecs.getincrementaldecoder(encoding)().decode(line)
+    except UnicodeError:
+        return None
