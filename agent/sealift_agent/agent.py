@@ -115,7 +115,17 @@ class Agent:
             return data_of(self.gateway.call(run, "0", request.tool, request.arguments))
         if isinstance(request, Execution):
             return self._call_skill(run, "0", request.skill_name, request.params)
+        if run.config.chat_skill and request.mode == "direct":
+            return self._converse(run, run.config.chat_skill, request)
         return self._reason(run, request)
+
+    def _converse(self, run: Run, skill: str, request: Invocation) -> Any:
+        message, session = values.as_text(request.input), request.session_id
+        earlier = sessions.last_turns(run, session, self.database) if session else []
+        result = self._call_skill(run, "0", skill, {"message": message, "earlier": earlier})
+        if session:
+            sessions.add(self.database, run, session, message, result)
+        return result
 
     def _call_skill(self, run: Run, position: str, name: str, params: Json) -> Any:
         assert self._library

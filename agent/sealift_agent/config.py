@@ -104,6 +104,7 @@ class Config(Section):
     tools_config_path: Place = Path("tools.yaml")
     skills_dir: Place = Path("skills")
     invoke_skill: str | None = None
+    chat_skill: str | None = None
     tool_cache_path: Written = Path(_STATE, "tool-cache")
     tool_cache_size_mb: int = Field(256, ge=1)
     escalation_webhook: Url | None = None

@@ -173,3 +173,12 @@ def test_the_manuals_examples(site):
     assert (answer["result"], answer["missing"][0]["error_code"]) == ({"count": 1}, "no_model")
     assert (site.folder / "reports/Acme.md").read_text() == "\nA-1: 120"
     assert site.command("eval", write(site.folder / "cases.yaml", cases), *acme[2:], code=1).json["cases"] == 1
+
+
+def test_a_chat_skill_gets_each_message_with_its_own_users_last_turns(site):
+    site.skill("talk", "steps: [{map: '{{user.earlier}}', to: '{{item.message}}'}]")
+    site.configure("chat_skill: talk")
+    site.start()
+    answers = [site.post("/invoke", {"input": str(n), "session_id": "s"}).json()["result"] for n in range(7)]
+    assert (answers[0], answers[-1]) == ([], ["1", "2", "3", "4", "5"])
+    assert site.post("/invoke", {"input": "x", "session_id": "s"}, "bo").json()["result"] == []

@@ -35,6 +35,11 @@ def recall(run: Run, session: str, database: Database, model: Model) -> Prompt:
     return _of(summary, turns[-WHOLE_TURNS:])
 
 
+def last_turns(run: Run, session: str, database: Database) -> list[dict[str, str]]:
+    turns = database.run(_SINCE_THE_SUMMARY, owner=run.user.name, session=session)[:WHOLE_TURNS]
+    return [{"message": turn.question, "answer": turn.answer} for turn in reversed(turns)]
+
+
 def add(database: Database, run: Run, session: str, question: str, result: Any) -> None:
     answer = result if isinstance(result, str) else brief(result, run.config.model_n_ctx)
     turn = {"owner": run.user.name, "session": session, "question": question, "answer": answer}

@@ -32,8 +32,9 @@ class Catalog:
         if self.tools or not self._problems:  # else each skill would only miss its tools
             self._problems += self._skill_problems()
         self._problems = self._problems or list(self._loops_that_write_at_once())
-        if not self._problems and config.invoke_skill and config.invoke_skill not in self.skills:
-            self._problems.append(f"invoke_skill: there is no such skill; {nearest(config.invoke_skill, self.skills)}")
+        for key in ("invoke_skill", "chat_skill"):
+            if not self._problems and (name := getattr(config, key)) and name not in self.skills:
+                self._problems.append(f"{key}: there is no such skill; {nearest(name, self.skills)}")
         if self._problems:
             raise UsageError("\n  ".join(["the tools and skills have problems", *self._problems]))
 
