@@ -5,14 +5,10 @@ import json
 import os
 import statistics
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import httpx
-
-from race import ENV, WORK, free_port, shell
+from race import WORK, free_port, serving, shell
 from sealift import conda, toolchain, tools
 from sealift.cache import Cache
 from sealift.engines.llama_cpp import Engine
@@ -43,28 +39,15 @@ def install(size, context, sequences):
     return port, json.loads((FOLDER / "built.json").read_text())["host"]["memory"]
 
 
-@contextmanager
-def serving(command, port, env=ENV):
-    process = subprocess.Popen(command, cwd=FOLDER, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    try:
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=None) as client:
-            while process.poll() is None:
-                with suppress(httpx.TransportError):
-                    if client.get("/health").is_success:
-                        break
-                time.sleep(0.1)
-            yield process, client
-    finally:
-        process.terminate()
-        process.wait()
-
-
 def peak(port, sequences):
     """The engine's peak resident memory, once every sequence has read 1,100 tokens and answered."""
     add_user = "root/current/env/bin/sealift-agent user add bench --role user --config root/current/config.yaml"
     headers = {"Authorization": f"Bearer {subprocess.check_output(add_user.split(), cwd=FOLDER, text=True).strip()}"}
     questions = [{"input": f"{number} {texts.DEFAULT.read_text()[:4800]}"} for number in range(sequences)]
-    with serving(["sealift-runtime", "start", "--root", "root"], port) as (agent, client), ThreadPoolExecutor() as pool:
+    with (
+        serving(["sealift-runtime", "start", "--root", "root"], port, FOLDER) as (agent, client),
+        ThreadPoolExecutor() as pool,
+    ):
         list(pool.map(lambda body: client.post("/invoke", json=body, headers=headers).raise_for_status(), questions))
         (engine,) = "".join(path.read_text() for path in Path(f"/proc/{agent.pid}/task").glob("*/children")).split()
         return int(Path(f"/proc/{engine}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
@@ -122,7 +105,7 @@ def speed(rounds):
         for name, (program, env) in servers.items():
             port = free_port()
             options = ["--port", str(port), "-c", "2048", "-np", "1", "-t", str(os.cpu_count())]
-            with serving([program, "-m", "root/current/models/chat.gguf", *options], port, env) as (_, client):
+            with serving([program, "-m", "root/current/models/chat.gguf", *options], port, FOLDER, env) as (_, client):
                 timings[name].append(client.post("/completion", json=request).json()["timings"])
     print(f"\n{'tokens a second, 360M Q4_K_M':<30}{'reading':>22}{'writing':>22}")
     for name, runs in timings.items():

@@ -6,7 +6,10 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import httpx
 
 TOP = Path(__file__).resolve().parent.parent
 WORK = TOP / "build" / "bench"
@@ -16,6 +19,22 @@ ENV = os.environ | {"PATH": f"{WORK}/runtime:{Path(sys.executable).parent}:{os.e
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(command, port, folder, env=ENV, ready="/health"):
+    process = subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    try:
+        with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=None) as client:
+            while process.poll() is None:
+                with suppress(httpx.TransportError):
+                    if client.get(ready).is_success:
+                        break
+                time.sleep(0.1)
+            yield process, client
+    finally:
+        process.terminate()
+        process.wait()
 
 
 def shell(command):

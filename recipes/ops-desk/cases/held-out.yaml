@@ -1,0 +1,205 @@
+# Invented and model-labelled. Nothing was tuned on these. The stand-in for the ticket system serves them too.
+skill: classify_ticket
+to_person: {sure: false}
+min_accuracy: 0
+cases:
+  - {params: {text: "访客WiFi搜不到信号。"}, expect: {guess: network}}
+  - {params: {text: "我的UKey证书到期了，登录时认证不通过。"}, expect: {guess: access}}
+  - {params: {text: "库的字符集不对，生僻字存进去变成问号。"}, expect: {guess: database}}
+  - {params: {text: "After moving desks my Ethernet shows \"unidentified network\"."}, expect: {guess: network}}
+  - {params: {text: "域名解析很慢，打开任何网页都要等十几秒。"}, expect: {guess: network}}
+  - {params: {text: "The auditors need temporary read-only accounts until the 30th."}, expect: {guess: access}}
+  - {params: {text: "Broadcast storm after someone plugged both ends of a cable into the same hub."}, expect: {guess: network}}
+  - {params: {text: "想预约周五下午的大会议室。"}, expect: {guess: other}}
+  - {params: {text: "We need asset labels for twenty new tablets."}, expect: {guess: other}}
+  - {params: {text: "从县公司ping省公司网关一直超时。"}, expect: {guess: network}}
+  - {params: {text: "Our mobile app closes by itself on the payment screen."}, expect: {guess: application}}
+  - {params: {text: "I never received the password reset link."}, expect: {guess: access}}
+  - {params: {text: "希望在工单页面增加批量关闭的按钮。"}, expect: {guess: application}}
+  - {params: {text: "There is a crack across my screen after the flight."}, expect: {guess: other}}
+  - {params: {text: "Please add an index on shipments(customer_id); the plan shows a full scan."}, expect: {guess: database}}
+  - {params: {text: "Could someone set up microphones for Thursday's town hall?"}, expect: {guess: other}}
+  - {params: {text: "The parking barrier is stuck open."}, expect: {guess: other}}
+  - {params: {text: "两台汇聚交换机之间出现环路，整层楼瘫痪。"}, expect: {guess: network}}
+  - {params: {text: "机柜里的光模块告警，收光功率过低。"}, expect: {guess: network}}
+  - {params: {text: "We need a new VLAN for the lab's test benches."}, expect: {guess: network}}
+  - {params: {text: "显示器有一条竖线，想换一台。"}, expect: {guess: other}}
+  - {params: {text: "Core switch reports CRC errors climbing on uplink 2."}, expect: {guess: network}}
+  - {params: {text: "New analyst starts Monday and needs a login and the usual finance groups."}, expect: {guess: access}}
+  - {params: {text: "出差在酒店连VPN，隧道每隔五分钟就中断一次。"}, expect: {guess: network}}
+  - {params: {text: "Someone ran DELETE without a WHERE on the price list."}, expect: {guess: database}}
+  - {params: {text: "收不到登录验证码，预留的手机号已经停用。"}, expect: {guess: access}}
+  - {params: {text: "Draft articles in the CMS lose their formatting when saved."}, expect: {guess: application}}
+  - {params: {text: "Please order ten USB headsets for the call centre."}, expect: {guess: other}}
+  - {params: {text: "My laptop battery has swollen and the lid won't close."}, expect: {guess: other}}
+  - {params: {text: "Tablespace USERS is 98% full on the production Oracle instance."}, expect: {guess: database}}
+  - {params: {text: "We need yesterday's 14:00 state of the inventory schema restored to staging."}, expect: {guess: database}}
+  - {params: {text: "Large packets are dropped over the new link, looks like an MTU mismatch."}, expect: {guess: network}}
+  - {params: {text: "I spilled tea on my mouse."}, expect: {guess: other}}
+  - {params: {text: "审计组需要只读账号查看凭证。"}, expect: {guess: access}}
+  - {params: {text: "门户网站的新闻发布以后前台看不到。"}, expect: {guess: application}}
+  - {params: {text: "借调到总部三个月，需要开通总部门户的访问权。"}, expect: {guess: access}}
+  - {params: {text: "Handheld scanners lose signal at the far end of aisle 12."}, expect: {guess: network}}
+  - {params: {text: "Desk phones crackle and drop words; the jitter is over 80 ms."}, expect: {guess: network}}
+  - {params: {text: "请给流水表的交易日期字段加个索引。"}, expect: {guess: database}}
+  - {params: {text: "需要给新装修的办公区划分一个网段。"}, expect: {guess: network}}
+  - {params: {text: "自增主键快用完了，插入马上会失败。"}, expect: {guess: database}}
+  - {params: {text: "下周部门搬到五楼，需要人帮忙搬电脑。"}, expect: {guess: other}}
+  - {params: {text: "Please open TCP 8443 on the firewall from the DMZ to 10.4.2.17."}, expect: {guess: network}}
+  - {params: {text: "What are the service desk's hours over New Year?"}, expect: {guess: other}}
+  - {params: {text: "The ERP throws a NullPointerException when I post a goods receipt."}, expect: {guess: application}}
+  - {params: {text: "工资条页面显示的是上个月的内容。"}, expect: {guess: application}}
+  - {params: {text: "Where do I return old equipment?"}, expect: {guess: other}}
+  - {params: {text: "工号变了，原来的用户名登不进去。"}, expect: {guess: access}}
+  - {params: {text: "静态路由好像配错了，去往生产区的包绕到了外网。"}, expect: {guess: network}}
+  - {params: {text: "工位上的网口松了，碰一下就掉线。"}, expect: {guess: network}}
+  - {params: {text: "nslookup returns the old address for the intranet host."}, expect: {guess: network}}
+  - {params: {text: "PostgreSQL autovacuum has not finished on the ledger table for three days."}, expect: {guess: database}}
+  - {params: {text: "BGP session with our second carrier is stuck in Active."}, expect: {guess: network}}
+  - {params: {text: "春节期间值班表什么时候发？"}, expect: {guess: other}}
+  - {params: {text: "I got married and my username should change to my new surname."}, expect: {guess: access}}
+  - {params: {text: "拷文件只有几百K每秒，网卡协商成了十兆。"}, expect: {guess: network}}
+  - {params: {text: "The booking service returns HTTP 500 for any name with an apostrophe."}, expect: {guess: application}}
+  - {params: {text: "新版本上线后，首页的菜单全部错位。"}, expect: {guess: application}}
+  - {params: {text: "排班程序把同一个人排进了两个班次。"}, expect: {guess: application}}
+  - {params: {text: "WPS打开大一点的表格就卡死。"}, expect: {guess: application}}
+  - {params: {text: "网上营业厅的缴费页面白屏。"}, expect: {guess: application}}
+  - {params: {text: "需要把测试库的数据回滚到上周五。"}, expect: {guess: database}}
+  - {params: {text: "The workflow engine sent the same approval reminder eleven times."}, expect: {guess: application}}
+  - {params: {text: "Customers say the checkout page loops back to the basket."}, expect: {guess: application}}
+  - {params: {text: "Tax is calculated twice on credit notes."}, expect: {guess: application}}
+  - {params: {text: "感谢小组昨晚加班支持，特此表扬。"}, expect: {guess: other}}
+  - {params: {text: "Could the order form remember the last delivery address?"}, expect: {guess: application}}
+  - {params: {text: "短信通知模块给客户重复发了三遍。"}, expect: {guess: application}}
+  - {params: {text: "RMAN backup has failed three nights running."}, expect: {guess: database}}
+  - {params: {text: "ERP生成的出库单数量和录入的不一致。"}, expect: {guess: application}}
+  - {params: {text: "The ceiling light above my seat flickers."}, expect: {guess: other}}
+  - {params: {text: "下个月有没有办公技能培训？"}, expect: {guess: other}}
+  - {params: {text: "It says invalid credentials although I am sure they're right."}, expect: {guess: access}}
+  - {params: {text: "The SQL Server transaction log grew to 400 GB overnight."}, expect: {guess: database}}
+  - {params: {text: "主从同步延迟超过一小时，从库读到的都是旧数据。"}, expect: {guess: database}}
+  - {params: {text: "Thanks for the quick help yesterday!"}, expect: {guess: other}}
+  - {params: {text: "Slow query log is full of the same join between orders and refunds."}, expect: {guess: database}}
+  - {params: {text: "The shredder smells of burning."}, expect: {guess: other}}
+  - {params: {text: "Oracle监听没起来，报ORA-12541。"}, expect: {guess: database}}
+  - {params: {text: "走廊的灯坏了两盏。"}, expect: {guess: other}}
+  - {params: {text: "食堂饭卡充值在哪里办理？"}, expect: {guess: other}}
+  - {params: {text: "Excel add-in for reporting vanished after the latest patch."}, expect: {guess: application}}
+  - {params: {text: "The sequence behind invoice ids is about to reach its maximum."}, expect: {guess: database}}
+  - {params: {text: "打印机缺墨了，请送一个硒鼓。"}, expect: {guess: other}}
+  - {params: {text: "连续输错密码，账户被锁定了。"}, expect: {guess: access}}
+  - {params: {text: "换了手机，动态口令绑定不上。"}, expect: {guess: access}}
+  - {params: {text: "I lost my hardware token on the train."}, expect: {guess: access}}
+  - {params: {text: "快递柜旁边捡到一副眼镜。"}, expect: {guess: other}}
+  - {params: {text: "Is there a template for next year's budget request?"}, expect: {guess: other}}
+  - {params: {text: "MySQL replication stopped with a duplicate key error."}, expect: {guess: database}}
+  - {params: {text: "Redis内存满了，开始大量淘汰键。"}, expect: {guess: database}}
+  - {params: {text: "Add me to the procurement shared mailbox."}, expect: {guess: access}}
+  - {params: {text: "办公室空调不制冷，太热了。"}, expect: {guess: other}}
+  - {params: {text: "Chinese names are saved as question marks; the table's charset is latin1."}, expect: {guess: database}}
+  - {params: {text: "The smart card PIN is blocked after too many tries."}, expect: {guess: access}}
+  - {params: {text: "存储过程编译报错，月结跑不下去。"}, expect: {guess: database}}
+  - {params: {text: "binlog增长太快，一天写了两百个G。"}, expect: {guess: database}}
+  - {params: {text: "初始密码是多少？我第一次登录。"}, expect: {guess: access}}
+  - {params: {text: "Point-of-sale software applies the wrong discount to bundles."}, expect: {guess: application}}
+  - {params: {text: "Traceroute to the payment provider dies at our border router."}, expect: {guess: network}}
+  - {params: {text: "视频会议卡顿，出口带宽被占满了。"}, expect: {guess: network}}
+  - {params: {text: "昨晚的全量备份没有成功，备份集校验不通过。"}, expect: {guess: database}}
+  - {params: {text: "Revoke everything for the three people on the attached leavers list."}, expect: {guess: access}}
+  - {params: {text: "核心路由器CPU跑满，跨网段访问严重丢包。"}, expect: {guess: network}}
+  - {params: {text: "Outlook freezes each time I open a calendar invitation."}, expect: {guess: application}}
+  - {params: {text: "电子签章插件在新浏览器里加载失败。"}, expect: {guess: application}}
+  - {params: {text: "怀疑账号被别人用过，请马上冻结并改密码。"}, expect: {guess: access}}
+  - {params: {text: "请把我加入项目组的用户组。"}, expect: {guess: access}}
+  - {params: {text: "RAC有一个节点被踢出集群。"}, expect: {guess: database}}
+  - {params: {text: "员工已离职，请注销他所有系统的账户。"}, expect: {guess: access}}
+  - {params: {text: "The timesheet page spins forever when I choose December."}, expect: {guess: application}}
+  - {params: {text: "DHCP服务没有响应，大家都拿到169开头的地址。"}, expect: {guess: network}}
+  - {params: {text: "休假期间想把我的审批权授权给同事。"}, expect: {guess: access}}
+  - {params: {text: "生产库的临时表空间不够，报ORA-01652。"}, expect: {guess: database}}
+  - {params: {text: "My laptop says another device is using the same IP address."}, expect: {guess: network}}
+  - {params: {text: "Please grant me a reporting role in the CRM; my manager has approved."}, expect: {guess: access}}
+  - {params: {text: "My SSH key was replaced; please authorise the new one on the bastion."}, expect: {guess: access}}
+  - {params: {text: "升任主管后需要增加报表查看的角色。"}, expect: {guess: access}}
+  - {params: {text: "Standby did not take over when the primary Postgres node was rebooted."}, expect: {guess: database}}
+  - {params: {text: "小程序下单时提示“系统繁忙，请稍后再试”。"}, expect: {guess: application}}
+  - {params: {text: "达梦数据库实例启动失败，提示控制文件损坏。"}, expect: {guess: database}}
+  - {params: {text: "三楼东侧所有工位都上不了内网，西侧正常。"}, expect: {guess: network}}
+  - {params: {text: "笔记本电源适配器丢了，怎么补领？"}, expect: {guess: other}}
+  - {params: {text: "Downloads from head office crawl at 20 kB/s every afternoon."}, expect: {guess: network}}
+  - {params: {text: "台式机按电源键没反应，有股焦味。"}, expect: {guess: other}}
+  - {params: {text: "The dashboard's date filter is ignored since release 4.2."}, expect: {guess: application}}
+  - {params: {text: "茶水间的饮水机不出热水。"}, expect: {guess: other}}
+  - {params: {text: "请在防火墙上放通测试区到10.8.0.5的443端口。"}, expect: {guess: network}}
+  - {params: {text: "Please roll back today's deployment of the web shop; product images are missing."}, expect: {guess: application}}
+  - {params: {text: "Drop-down list of departments in the travel system is empty."}, expect: {guess: application}}
+  - {params: {text: "Two sessions are blocking each other and every UPDATE on stock hangs."}, expect: {guess: database}}
+  - {params: {text: "Please ignore my previous ticket, sent by mistake."}, expect: {guess: other}}
+  - {params: {text: "客户管理系统点“保存”没有任何反应。"}, expect: {guess: application}}
+  - {params: {text: "这条SQL跑了二十分钟还没出结果，请帮忙看执行计划。"}, expect: {guess: database}}
+  - {params: {text: "\"Permission denied\" when I open the legal team's folder."}, expect: {guess: access}}
+  - {params: {text: "Builders cut the fibre between buildings A and C."}, expect: {guess: network}}
+  - {params: {text: "报销系统上传发票后一直转圈，提交不了。"}, expect: {guess: application}}
+  - {params: {text: "外包人员的权限太大了，请收回管理员身份。"}, expect: {guess: access}}
+  - {params: {text: "Single sign-on says my user is not assigned to this service."}, expect: {guess: access}}
+  - {params: {text: "历史表已经十亿行了，想做分区和归档。"}, expect: {guess: database}}
+  - {params: {text: "导入数据时报唯一约束冲突，请查一下重复记录。"}, expect: {guess: database}}
+  - {params: {text: "Stored procedure calc_interest is invalid after the column was renamed."}, expect: {guess: database}}
+  - {params: {text: "Password expired over the holiday and I can't change it from home."}, expect: {guess: access}}
+  - {params: {text: "Paper keeps jamming in the copier by reception."}, expect: {guess: other}}
+  - {params: {text: "Transfer Mei's approval role to me while she is away."}, expect: {guess: access}}
+  - {params: {text: "PDF statements come out with the footer printed over the totals."}, expect: {guess: application}}
+  - {params: {text: "礼堂的音响有杂音，明天要开大会。"}, expect: {guess: other}}
+  - {params: {text: "PostgreSQL表膨胀严重，需要做一次vacuum full。"}, expect: {guess: database}}
+  - {params: {text: "DBCC CHECKDB reports corrupt pages in the claims data file."}, expect: {guess: database}}
+  - {params: {text: "仓库的无线AP离线，扫码枪全部连不上。"}, expect: {guess: network}}
+  - {params: {text: "打开部门共享文件夹提示“拒绝访问”。"}, expect: {guess: access}}
+  - {params: {text: "审批流程走到部门经理那一步就不往下流转了。"}, expect: {guess: application}}
+  - {params: {text: "Who signs off the maintenance contract for the lifts?"}, expect: {guess: other}}
+  - {params: {text: "误执行了truncate，工资明细表被清空。"}, expect: {guess: database}}
+  - {params: {text: "库存管理软件的日期控件选不了明年。"}, expect: {guess: application}}
+  - {params: {text: "The coffee machine on level 2 is leaking."}, expect: {guess: other}}
+  - {params: {text: "请导出一份拥有超级管理员权限的人员名单并清理。"}, expect: {guess: access}}
+  - {params: {text: "Uploading a spreadsheet to the budgeting tool says \"unexpected error\"."}, expect: {guess: application}}
+  - {params: {text: "Optimizer statistics are stale and the nightly queries picked a terrible plan."}, expect: {guess: database}}
+  - {params: {text: "请给实习生开一个临时账号，用到月底。"}, expect: {guess: access}}
+  - {params: {text: "工位抽屉的钥匙断在锁里了。"}, expect: {guess: other}}
+  - {params: {text: "档案系统预览PDF时中文都是方框。"}, expect: {guess: application}}
+  - {params: {text: "MongoDB replica set keeps electing a new primary."}, expect: {guess: database}}
+  - {params: {text: "I can see salary records that I should not be allowed to see."}, expect: {guess: access}}
+  - {params: {text: "Found a black umbrella in the training room."}, expect: {guess: other}}
+  - {params: {text: "导出的月报里合计一栏算错了。"}, expect: {guess: application}}
+  - {params: {text: "FATAL: remaining connection slots are reserved for superusers."}, expect: {guess: database}}
+  - {params: {text: "鼠标滚轮失灵。"}, expect: {guess: other}}
+  - {params: {text: "Video calls from the Harbin office freeze every few seconds; bandwidth graph is flat at 100%."}, expect: {guess: network}}
+  - {params: {text: "The service account's password must be rotated before Friday."}, expect: {guess: access}}
+  - {params: {text: "需要采购五个移动硬盘，走什么流程？"}, expect: {guess: other}}
+  - {params: {text: "The site-to-site tunnel to the plant went down at 03:10 and has not come back."}, expect: {guess: network}}
+  - {params: {text: "DHCP pool for the training room is exhausted."}, expect: {guess: network}}
+  - {params: {text: "请问报废的旧主机交到哪里？"}, expect: {guess: other}}
+  - {params: {text: "Leave balance in the HR portal shows minus 400 days."}, expect: {guess: application}}
+  - {params: {text: "电脑提示IP地址冲突，过一会儿就断。"}, expect: {guess: network}}
+  - {params: {text: "统一认证提示该用户不存在。"}, expect: {guess: access}}
+  - {params: {text: "Plan an upgrade from MySQL 5.7 to 8.0 for the archive cluster."}, expect: {guess: database}}
+  - {params: {text: "用户表要增加两个字段，请安排执行DDL。"}, expect: {guess: database}}
+  - {params: {text: "订单服务抛出空指针异常，接口返回500。"}, expect: {guess: application}}
+  - {params: {text: "My desktop's fan is as loud as a hair dryer."}, expect: {guess: other}}
+  - {params: {text: "Nobody on the fourth floor can reach anything, wired or wireless."}, expect: {guess: network}}
+  - {params: {text: "代码仓库我只能看不能提交，请开写权限。"}, expect: {guess: access}}
+  - {params: {text: "开票软件升级后启动报缺少dll。"}, expect: {guess: application}}
+  - {params: {text: "Search in the document system finds deleted files and misses new ones."}, expect: {guess: application}}
+  - {params: {text: "Wi-Fi in the canteen connects but is unusably slow."}, expect: {guess: network}}
+  - {params: {text: "Please remove admin rights from the intern's account."}, expect: {guess: access}}
+  - {params: {text: "营业厅的光纤被施工队挖断了。"}, expect: {guess: network}}
+  - {params: {text: "Can you partition the events table by month? It has two billion rows."}, expect: {guess: database}}
+  - {params: {text: "The Java service for quotes runs out of heap every couple of hours."}, expect: {guess: application}}
+  - {params: {text: "We are moving six desks to the annex next week and need trolleys."}, expect: {guess: other}}
+  - {params: {text: "My account was disabled while I was on parental leave."}, expect: {guess: access}}
+  - {params: {text: "邮件客户端一点“回复全部”就崩溃。"}, expect: {guess: application}}
+  - {params: {text: "Need sudo on the build server for two days."}, expect: {guess: access}}
+  - {params: {text: "网线插上以后显示“未识别的网络”。"}, expect: {guess: network}}
+  - {params: {text: "有个长事务锁住了库存表，其他更新都在排队。"}, expect: {guess: database}}
+  - {params: {text: "The load balancer's virtual IP does not answer ping from the branch subnet."}, expect: {guess: network}}
+  - {params: {text: "这张单子填错了，请直接作废。"}, expect: {guess: other}}
+  - {params: {text: "申请堡垒机的登录权限，领导已同意。"}, expect: {guess: access}}
+  - {params: {text: "运营商通知今晚割接，请把流量切到备用线路。"}, expect: {guess: network}}
