@@ -1,0 +1,135 @@
+# Invented and model-labelled. Nothing was tuned on these. No article answers the 20 that expect a person.
+skill: understand
+to_person: {action: person}
+min_accuracy: 0
+cases:
+  - {params: {message: "Need the intranet while outside the office."}, expect: {article: {id: vpn-laptop}}}
+  - {params: {message: "打印的东西去哪里取？"}, expect: {article: {id: printer}}}
+  - {params: {message: "The ERP shows error 4012 when I post an invoice."}, expect: {action: person}}
+  - {params: {message: "A supplier is visiting tomorrow and needs internet."}, expect: {article: {id: wifi}}}
+  - {params: {message: "T-4108 的详情给我看一下。"}, expect: {action: status, ticket: T-4108}}
+  - {params: {message: "Everything works now, please close ticket T-4204."}, expect: {action: close, ticket: T-4204}}
+  - {params: {message: "座机怎么转接到手机？"}, expect: {action: person}}
+  - {params: {message: "下周去外地出差，想远程连回公司。"}, expect: {article: {id: vpn-laptop}}}
+  - {params: {message: "系统说我的密码已到期，去哪里重设？"}, expect: {article: {id: password}}}
+  - {params: {message: "怎么安装压缩软件？"}, expect: {article: {id: software}}}
+  - {params: {message: "现在还有多少工单没处理？"}, expect: {action: list}}
+  - {params: {message: "How do I turn a Word file into a PDF?"}, expect: {action: person}}
+  - {params: {message: "T-4201 sorted itself out, no need to keep it open."}, expect: {action: close, ticket: T-4201}}
+  - {params: {message: "Who can unlock me? I have a meeting in ten minutes."}, expect: {article: {id: locked}}}
+  - {params: {message: "门禁卡刷不开机房的门。"}, expect: {action: person}}
+  - {params: {message: "早上好。"}, expect: {action: thanks}}
+  - {params: {message: "I raised T-4103 on Monday. Where does it stand?"}, expect: {action: status, ticket: T-4103}}
+  - {params: {message: "给我一份未处理工单清单。"}, expect: {action: list}}
+  - {params: {message: "How long until a locked account opens up?"}, expect: {article: {id: locked}}}
+  - {params: {message: "辛苦了，非常感谢！"}, expect: {action: thanks}}
+  - {params: {message: "苹果手机能用VPN吗？"}, expect: {article: {id: vpn-phone}}}
+  - {params: {message: "新员工怎么连无线网络？"}, expect: {article: {id: wifi}}}
+  - {params: {message: "Where's the QR code for the mobile VPN?"}, expect: {article: {id: vpn-phone}}}
+  - {params: {message: "My phone's battery only lasts two hours."}, expect: {action: person}}
+  - {params: {message: "The projector in room 3 has no picture."}, expect: {action: person}}
+  - {params: {message: "T-4301 is blocking payroll, it should be P1."}, expect: {action: priority, ticket: T-4301, priority: 1}}
+  - {params: {message: "I'd like the VPN on my iPad."}, expect: {article: {id: vpn-phone}}}
+  - {params: {message: "T-4206 不需要了，请撤销。"}, expect: {action: close, ticket: T-4206}}
+  - {params: {message: "平板上怎么配置VPN？"}, expect: {article: {id: vpn-phone}}}
+  - {params: {message: "账号被锁了，急用。"}, expect: {article: {id: locked}}}
+  - {params: {message: "办公室的WiFi叫什么名字？"}, expect: {article: {id: wifi}}}
+  - {params: {message: "装程序提示需要管理员权限。"}, expect: {article: {id: software}}}
+  - {params: {message: "I'd like an overview of all open requests."}, expect: {action: list}}
+  - {params: {message: "诈骗邮件向谁举报？"}, expect: {article: {id: phishing}}}
+  - {params: {message: "How do I get a licence for Visio?"}, expect: {article: {id: software}}}
+  - {params: {message: "麻烦把 T-4205 结单。"}, expect: {action: close, ticket: T-4205}}
+  - {params: {message: "邮箱提示空间不足，发不出信。"}, expect: {article: {id: mailbox-full}}}
+  - {params: {message: "输错了好几次，现在提示已锁定。"}, expect: {article: {id: locked}}}
+  - {params: {message: "Too many wrong attempts and now it won't let me try again."}, expect: {article: {id: locked}}}
+  - {params: {message: "按优先级排一下待办工单。"}, expect: {action: list}}
+  - {params: {message: "I need a bigger desk."}, expect: {action: person}}
+  - {params: {message: "新密码最少要几位？"}, expect: {article: {id: password}}}
+  - {params: {message: "新电脑上怎么添加打印机？"}, expect: {article: {id: printer}}}
+  - {params: {message: "No printers show up on my new computer."}, expect: {article: {id: printer}}}
+  - {params: {message: "旧邮件太多了，怎么归档？"}, expect: {article: {id: mailbox-full}}}
+  - {params: {message: "How do I set an out-of-office reply in email?"}, expect: {action: person}}
+  - {params: {message: "解锁要等多久？"}, expect: {article: {id: locked}}}
+  - {params: {message: "Can you wipe a missing device?"}, expect: {article: {id: lost-device}}}
+  - {params: {message: "Can you set the priority of T-4303 to p2?"}, expect: {action: priority, ticket: T-4303, priority: 2}}
+  - {params: {message: "工单T-4307优先级设为P3。"}, expect: {action: priority, ticket: T-4307, priority: 3}}
+  - {params: {message: "我要打印合同，该怎么设置？"}, expect: {article: {id: printer}}}
+  - {params: {message: "status of t-4102 please"}, expect: {action: status, ticket: T-4102}}
+  - {params: {message: "I can't send anything because my mailbox is full."}, expect: {article: {id: mailbox-full}}}
+  - {params: {message: "Escalate T-4304 to P1 please."}, expect: {action: priority, ticket: T-4304, priority: 1}}
+  - {params: {message: "Cancel T-4203, I filed it twice."}, expect: {action: close, ticket: T-4203}}
+  - {params: {message: "A whole folder vanished from the shared drive."}, expect: {article: {id: restore}}}
+  - {params: {message: "What Exchange server name does my phone need?"}, expect: {article: {id: mail-phone}}}
+  - {params: {message: "What's the best way to clear space in my inbox?"}, expect: {article: {id: mailbox-full}}}
+  - {params: {message: "I left my work phone in a taxi and it's gone."}, expect: {article: {id: lost-device}}}
+  - {params: {message: "How big is the mail quota?"}, expect: {article: {id: mailbox-full}}}
+  - {params: {message: "工资条在哪里查？"}, expect: {action: person}}
+  - {params: {message: "笔记本进水了，键盘没反应。"}, expect: {action: person}}
+  - {params: {message: "Is there a VPN app for Android?"}, expect: {article: {id: vpn-phone}}}
+  - {params: {message: "Where do guests get the Wi-Fi code?"}, expect: {article: {id: wifi}}}
+  - {params: {message: "I want to read work email on my iPhone."}, expect: {article: {id: mail-phone}}}
+  - {params: {message: "能不能给我换一台内存大点的电脑？"}, expect: {action: person}}
+  - {params: {message: "公司班车几点发车？"}, expect: {action: person}}
+  - {params: {message: "误删的表格还能找回吗？"}, expect: {article: {id: restore}}}
+  - {params: {message: "First day here, how do I print?"}, expect: {article: {id: printer}}}
+  - {params: {message: "Thanks a lot, bye."}, expect: {action: thanks}}
+  - {params: {message: "The printer leaves black streaks on every page."}, expect: {action: person}}
+  - {params: {message: "手机连VPN要扫哪个二维码？"}, expect: {article: {id: vpn-phone}}}
+  - {params: {message: "Drop T-4302 to P4, there's no hurry."}, expect: {action: priority, ticket: T-4302, priority: 4}}
+  - {params: {message: "公司的电脑找不到了，可能被盗。"}, expect: {article: {id: lost-device}}}
+  - {params: {message: "收费软件的许可证怎么申请？"}, expect: {article: {id: software}}}
+  - {params: {message: "T-4105 现在是什么状态？"}, expect: {action: status, ticket: T-4105}}
+  - {params: {message: "Which wireless network should staff use?"}, expect: {article: {id: wifi}}}
+  - {params: {message: "好像点了钓鱼链接，怎么办？"}, expect: {article: {id: phishing}}}
+  - {params: {message: "打印机卡纸了，取不出来。"}, expect: {action: person}}
+  - {params: {message: "Our team needs a new database server."}, expect: {action: person}}
+  - {params: {message: "Where do I collect the pages I sent to FollowMe?"}, expect: {article: {id: printer}}}
+  - {params: {message: "Give me the unhandled tickets, most urgent first."}, expect: {action: list}}
+  - {params: {message: "工作手机被偷了，要报告给谁？"}, expect: {article: {id: lost-device}}}
+  - {params: {message: "Cheers, that did the trick."}, expect: {action: thanks}}
+  - {params: {message: "Where do I forward phishing?"}, expect: {article: {id: phishing}}}
+  - {params: {message: "手机配置邮箱时服务器填什么？"}, expect: {article: {id: mail-phone}}}
+  - {params: {message: "Someone stole my bag with the company laptop in it."}, expect: {article: {id: lost-device}}}
+  - {params: {message: "Is T4104 closed or still open?"}, expect: {action: status, ticket: T-4104}}
+  - {params: {message: "An email claiming to be from the CEO wants gift cards. Is it a scam?"}, expect: {article: {id: phishing}}}
+  - {params: {message: "新买的安卓机怎么添加工作邮箱？"}, expect: {article: {id: mail-phone}}}
+  - {params: {message: "视频会议对方听不到我的声音。"}, expect: {action: person}}
+  - {params: {message: "请将 T-4305 升级为 P2。"}, expect: {action: priority, ticket: T-4305, priority: 2}}
+  - {params: {message: "Windows tells me the password has expired, where do I set a new one?"}, expect: {article: {id: password}}}
+  - {params: {message: "笔记本在高铁上丢了。"}, expect: {article: {id: lost-device}}}
+  - {params: {message: "T-4306 不着急，降到 P4 就行。"}, expect: {action: priority, ticket: T-4306, priority: 4}}
+  - {params: {message: "Mark T-4202 as resolved."}, expect: {action: close, ticket: T-4202}}
+  - {params: {message: "How many characters must a new password have?"}, expect: {article: {id: password}}}
+  - {params: {message: "关单：T-4208"}, expect: {action: close, ticket: T-4208}}
+  - {params: {message: "访客上网码在哪里领？"}, expect: {article: {id: wifi}}}
+  - {params: {message: "Which gateway do I choose in CorpConnect on my laptop?"}, expect: {article: {id: vpn-laptop}}}
+  - {params: {message: "Can I buy my old laptop when it's replaced?"}, expect: {action: person}}
+  - {params: {message: "想在平板上收发邮件。"}, expect: {article: {id: mail-phone}}}
+  - {params: {message: "Anything still unassigned this morning?"}, expect: {action: list}}
+  - {params: {message: "Has anyone looked at T-4101 yet?"}, expect: {action: status, ticket: T-4101}}
+  - {params: {message: "明白了，再见。"}, expect: {action: thanks}}
+  - {params: {message: "领导在催，T-4308 按 P1 处理。"}, expect: {action: priority, ticket: T-4308, priority: 1}}
+  - {params: {message: "Excel里的透视表怎么做？"}, expect: {action: person}}
+  - {params: {message: "Back from holiday and my password has gone clean out of my head."}, expect: {article: {id: password}}}
+  - {params: {message: "上周提的 T-4107 有结果了吗？"}, expect: {action: status, ticket: T-4107}}
+  - {params: {message: "Good morning!"}, expect: {action: thanks}}
+  - {params: {message: "How many days of leave do I have left?"}, expect: {action: person}}
+  - {params: {message: "I clicked a link in a dodgy message, what now?"}, expect: {article: {id: phishing}}}
+  - {params: {message: "Do I have to be an administrator to install a program?"}, expect: {article: {id: software}}}
+  - {params: {message: "今天积压的单子都有哪些？"}, expect: {action: list}}
+  - {params: {message: "问题好了，T-4207 可以关闭。"}, expect: {action: close, ticket: T-4207}}
+  - {params: {message: "登录密码想不起来了。"}, expect: {article: {id: password}}}
+  - {params: {message: "Can a file I deleted last week be brought back?"}, expect: {article: {id: restore}}}
+  - {params: {message: "I'm working from a hotel next week, how does my computer get on the VPN?"}, expect: {article: {id: vpn-laptop}}}
+  - {params: {message: "Got a new tablet, how do I put my mail on it?"}, expect: {article: {id: mail-phone}}}
+  - {params: {message: "What's in the queue right now?"}, expect: {action: list}}
+  - {params: {message: "I need Python installed on my machine."}, expect: {article: {id: software}}}
+  - {params: {message: "怎么给邮件设置自动回复？"}, expect: {action: person}}
+  - {params: {message: "I saved over the budget spreadsheet and need yesterday's version."}, expect: {article: {id: restore}}}
+  - {params: {message: "收到一封可疑邮件，让我填银行卡号。"}, expect: {article: {id: phishing}}}
+  - {params: {message: "帮我看看工单T-4106有没有人在跟。"}, expect: {action: status, ticket: T-4106}}
+  - {params: {message: "共享盘里的文档被同事覆盖了。"}, expect: {article: {id: restore}}}
+  - {params: {message: "居家办公时笔记本怎么访问内网？"}, expect: {article: {id: vpn-laptop}}}
+  - {params: {message: "想要这个文件三天前的版本。"}, expect: {article: {id: restore}}}
+  - {params: {message: "电脑上的VPN该选哪个网关？"}, expect: {article: {id: vpn-laptop}}}
+  - {params: {message: "邮箱容量上限是多少？"}, expect: {article: {id: mailbox-full}}}

@@ -1,0 +1,5 @@
+# For production on processors. Run `--eval` with it, and set each min_confidence from what you see.
+extends: recipe.yaml
+target: {base: rhel8, memory: 16GB}
+models:
+  - {name: chat, source: "hf:Qwen/Qwen2.5-7B-Instruct-GGUF/qwen2.5-7b-instruct-q4_k_m-00001-of-00002.gguf"}

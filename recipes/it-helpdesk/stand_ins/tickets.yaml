@@ -1,0 +1,6 @@
+- {id: T-2001, title: Laptop will not charge, status: new, priority: 3, opened: "2026-03-02 09:10", by: ann}
+- {id: T-2002, title: 财务部无法登录网银, status: new, priority: 1, opened: "2026-03-03 08:05", by: lei}
+- {id: T-2003, title: Needs a second monitor, status: new, priority: 4, opened: "2026-02-20 14:00", by: lei}
+- {id: T-2004, title: 会议室投影没有信号, status: in progress, priority: 2, opened: "2026-03-01 10:30", by: ann}
+- {id: T-2005, title: Payroll export fails, status: new, priority: 1, opened: "2026-03-02 17:45", by: lei}
+- {id: T-2006, title: 共享盘访问很慢, status: new, priority: 2, opened: "2026-03-03 11:20", by: ann}

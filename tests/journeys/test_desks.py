@@ -1,0 +1,79 @@
+"""ops-desk and it-helpdesk from installed bundles, with no network.
+
+The 135M model's labels are close to chance, so these hold what must be true of any model.
+"""
+
+import json
+import re
+import sys
+from collections import Counter
+
+import pytest
+
+from support import REPOSITORY, run, sealift
+
+pytestmark = pytest.mark.slow
+
+
+def demo(tmp_path_factory, name):
+    work = tmp_path_factory.mktemp(name)
+    done = run(sys.executable, REPOSITORY / "recipes/demo.py", REPOSITORY / "recipes" / name, "--tiny", "--work", work)
+    assert "Network interfaces: lo." in done.stdout
+    return json.loads((work / f"{name}-demo/answers.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def ops(tmp_path_factory):
+    return demo(tmp_path_factory, "ops-desk")
+
+
+@pytest.fixture(scope="module")
+def helpdesk(tmp_path_factory):
+    return demo(tmp_path_factory, "it-helpdesk")
+
+
+@pytest.mark.parametrize("name", ["ops-desk", "it-helpdesk"])
+def test_the_small_profile_passes_check(name):
+    sealift("check", REPOSITORY / "recipes" / name)
+
+
+def test_200_tickets_are_dispatched_within_the_limit_and_the_unsure_go_to_a_person(ops):
+    assigned = ops["seen"]["assigned"]
+    groups = Counter(ticket["group"] for ticket in assigned)
+    assert ops["triage"]["result"] == {"tickets": 200, "dispatched": 200, "to_person": groups["duty-officer"]}
+    assert len(assigned) == 200 and ops["seen"]["refused"] <= 2  # a stall of the host can bunch two calls
+    confidences = [float(re.search(r"Confidence: (.*)\.", ticket["note"])[1]) for ticket in assigned]
+    assert [each < 0.7 for each in confidences] == [ticket["group"] == "duty-officer" for ticket in assigned]
+    assert len(set(confidences)) > 100
+    assert ops["classified"]["result"][2] == {"id": "C"}  # the blank one
+
+
+def test_the_report_quotes_a_gbk_log_and_says_when_monitoring_is_down(ops):
+    whole, partial = ops["report"], ops["report_without_monitoring"]
+    assert (whole["status"], partial["status"], partial["missing"][0]["step"]) == ("success", "degraded", "alerts")
+    assert "db-02: 磁盘使用率 96%" in whole["result"]["report"] and "db-02" not in partial["result"]["report"]
+    for words in ("0 are waiting", "billing.log: 2 errors in the last 5", "客户“王喆”", "app-03 timed out"):
+        assert words in partial["result"]["report"]
+
+
+def test_the_clean_up_takes_only_what_is_old(ops):
+    assert ops["cleaned"]["result"] == {"deleted": ["2020-01-01.md"]}
+
+
+def test_each_message_is_answered_and_what_no_article_covers_goes_to_a_person(helpdesk):
+    for name in ("vpn", "follow_up", "chinese", "unknown", "status"):
+        assert helpdesk[name]["status"] == "success", helpdesk[name]
+    assert "tool:search_knowledge" in helpdesk["vpn"]["used"]
+    assert "a person will answer" in helpdesk["unknown"]["result"]
+
+
+def test_tickets_come_sorted_and_without_personal_data(helpdesk):
+    assert helpdesk["ticket"]["result"]["requester"] == {"name": "ann"}
+    assert not re.search("555-0142|19900101|Plum-77", json.dumps(helpdesk))
+    queue = [ticket["id"] for ticket in helpdesk["queue"]["result"]]
+    assert queue[:4] + queue[-1:] == ["T-2005", "T-2002", "T-2006", "T-2001", "T-2003"]
+
+
+def test_a_change_waits_for_approval_and_is_made_in_the_requesters_name(helpdesk):
+    assert helpdesk["before_approval"] == []
+    assert helpdesk["after_approval"] == [{"id": "T-2001", "by": "ann", "priority": 1}]
