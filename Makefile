@@ -20,7 +20,8 @@ test: $(READY)  ## Everything, with real models, compilers and namespaces
 	$(BIN)/pytest -m slow --durations=5
 
 quick: $(READY)  ## The inner loop: under a minute, no network. `make quick IN=tests/crossing` takes another part.
-	@scripts/need-programs age busybox bsdtar:libarchive-tools gcc openssl softhsm2-util:softhsm2
+	@scripts/need-programs age busybox bsdtar:libarchive-tools gcc openssl softhsm2-util:softhsm2 \
+		$(if $(findstring agent,$(IN)),pg_lsclusters:postgresql)
 	$(BIN)/pytest -q -n auto -m "not slow" $(IN)
 
 gpu-builds: $(READY)  ## Compile the CUDA engine and vendor the real vLLM: over an hour, 60 GB, no card
@@ -43,6 +44,7 @@ bench: $(READY)  ## Time sealift against its peers
 	$(BIN)/python benchmarks/crossing.py
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/agent.py
+	$(BIN)/python benchmarks/hosts.py
 
 schema: $(READY)
 	$(BIN)/sealift schema > docs/recipe.schema.json

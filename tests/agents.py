@@ -3,6 +3,7 @@
 import http.server
 import json
 import os
+import secrets
 import shutil
 import subprocess
 import sys
@@ -10,11 +11,12 @@ import tempfile
 import textwrap
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
 import psycopg
+import pytest
 
 from sealift_agent import config
 from sealift_agent.database import Database
@@ -23,15 +25,30 @@ from support import PROGRAMS, agent, free_port, run, serving, wait_for, write
 
 MCP_SERVER = Path(__file__).with_name("agent") / "mcp_server.py"
 
+on_both = pytest.mark.parametrize("site", ["sqlite", "postgres"], indirect=True)
+on_postgres = pytest.mark.parametrize("site", ["postgres"], indirect=True)
+
 
 class Site:
-    def __init__(self, folder):
+    def __init__(self, folder, database=None):
+        self.database = database
         self.folder, self.config, self.state = folder, folder / "config.yaml", folder / "state"
         self.port, self._tokens, self._running = free_port(), {}, ExitStack()
         self.configure()
 
     def configure(self, more=""):
-        write(self.config, f"port: {self.port}\n{textwrap.dedent(more)}")
+        shared = f"database_url: {self.database}\ndatabase_password_file: password\n" if self.database else ""
+        write(self.config, f"port: {self.port}\n{shared}{textwrap.dedent(more)}")
+        if self.database:
+            write(self.folder / "password", "secret\n")
+
+    def on_another_host(self, folder):
+        """The same files, users and database, with a state folder of its own."""
+        other = Site(folder, self.database)
+        shutil.copytree(self.folder, folder, ignore=shutil.ignore_patterns("state"), dirs_exist_ok=True)
+        write(other.config, self.config.read_text().replace(f"port: {self.port}", f"port: {other.port}"))
+        other._tokens = self._tokens
+        return other
 
     def tools(self, text):
         write(self.folder / "tools.yaml", text)
@@ -67,7 +84,8 @@ class Site:
 
     def as_user(self, name="ann", roles="user"):
         if name not in self._tokens:
-            self._tokens[name] = Users(Database(config.load(self.config))).add(name, roles.split())
+            with closing(Database(config.load(self.config))) as database:
+                self._tokens[name] = Users(database).add(name, roles.split())
         return {"Authorization": f"Bearer {self._tokens[name]}"}
 
     def start(self):
@@ -104,7 +122,21 @@ class Site:
         return self.post("/tasks", {"skill_name": name, "params": params}).json()["task_id"]
 
     def outcome(self, task_id):
-        return wait_for(lambda: "result" in (answer := self.get(f"/tasks/{task_id}").json()) and answer)
+        return self._once_it_is(task_id, "success", "degraded", "error", "interrupted")
+
+    def suspension(self, task_id, after=None):
+        """Its answer once it waits for an approval, other than the one that it waited for before."""
+        return wait_for(lambda: (it := self._once_it_is(task_id, "pending_approval"))["approval_id"] != after and it)
+
+    def _once_it_is(self, task_id, *statuses):
+        return wait_for(lambda: (answer := self.get(f"/tasks/{task_id}").json())["status"] in statuses and answer)
+
+    def decide(self, approval_id, decision="approve", by="boss", **more):
+        self.as_user(by, "approver")
+        return self.post(f"/approvals/{approval_id}/decision", {"decision": decision, **more}, by)
+
+    def approval(self, approval_id):
+        return self.get(f"/approvals/{approval_id}").json()
 
     def audit(self, answer=None):
         lines = [
@@ -182,7 +214,7 @@ def postgres():
     password = write(folder / "password", "secret")
     options = "-U", "agent", "--pwfile", password, "-A", "scram-sha-256", "-E", "UTF8", "--no-locale", "--no-sync"
     run(programs / "initdb", "-D", folder / "data", *options, cwd=folder, **user)
-    command = [programs / "postgres", "-D", "data", "-p", str(port), "-h", "127.0.0.1", "-k", ""]
+    command = [programs / "postgres", "-D", "data", "-p", str(port), "-h", "127.0.0.1", "-k", "", "-N", "200"]
     server = subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL, **user)
     try:
         wait_for(lambda: run(programs / "pg_isready", "-h", "127.0.0.1", "-p", port, code=None).returncode == 0)
@@ -191,6 +223,11 @@ def postgres():
         server.send_signal(2)
         server.wait()
         shutil.rmtree(folder)
+
+
+def new_database(address):
+    sql(address, f"CREATE DATABASE {(name := f'site_{secrets.token_hex(6)}')}")
+    return address.removesuffix("postgres") + name
 
 
 def sql(address, statement):

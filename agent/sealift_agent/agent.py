@@ -9,8 +9,8 @@ from sealift_agent import metrics, values
 from sealift_agent.audit.log import AuditLog
 from sealift_agent.audit.snapshots import Snapshots
 from sealift_agent.config import Config, Settings
-from sealift_agent.database import Database
-from sealift_agent.errors import Failure, Halt, data_of, nearest
+from sealift_agent.database import STATE_UNAVAILABLE, Database
+from sealift_agent.errors import Failure, Halt, Suspended, data_of, nearest
 from sealift_agent.loop import Loop
 from sealift_agent.model.client import Model
 from sealift_agent.model.context import Prompt, said
@@ -20,6 +20,7 @@ from sealift_agent.requests import Execution, Invocation, Request, ToolCall
 from sealift_agent.run import Brake, Run
 from sealift_agent.schemas import Json
 from sealift_agent.skills.catalog import Catalog
+from sealift_agent.tools.approvals import WAITING
 from sealift_agent.tools.gateway import Gateway
 from sealift_agent.users import User, Users
 
@@ -34,18 +35,19 @@ INTERRUPTED = "interrupted"
 class Agent:
     def __init__(self, config: Config, *, loads_the_model: bool = False) -> None:
         self.settings, self.catalog = Settings(config), Catalog(config)
-        self.audit, self.snapshots = AuditLog(config), Snapshots(config.snapshot_dir)
-        self.loop, self.model = Loop(), Model(config)
+        self.audit, self.loop, self.model = AuditLog(config), Loop(), Model(config)
         if loads_the_model and self.model.engine:
             self.loop.start(self.model.engine.ready())  # while the libraries below are imported
         self.database = Database(config)
-        self.users = Users(self.database)
+        self.users, self.snapshots = Users(self.database), Snapshots(config.snapshot_dir, self.database)
         self.gateway = Gateway(self.catalog.tools, config, self.database, self.audit)
         self._library: Library | None = None
         if self.catalog.skills:
-            from sealift_agent.skills import library
+            from sealift_agent.skills import checkpoints, library
 
-            self._library = library.Library(self.catalog, config, self.gateway, self.model)
+            self._library = library.Library(
+                self.catalog, checkpoints.of(config, self.database), self.gateway, self.model
+            )
 
     def admit(self, user: User, request: Request) -> None:
         """Refuse at once what could never run."""
@@ -62,7 +64,7 @@ class Agent:
         return Run(task_id, user, self.settings.now, brake, self.database, self.audit, self.loop)
 
     def perform(self, run: Run, request: Request, accepted: float) -> Json:
-        """The task's answer, whatever happens, with its snapshot and its last audit line."""
+        """The task's answer, whatever happens, with its snapshot and its last audit line. Or that it has to wait."""
         if run.is_resumed and (earlier := self.snapshots.read(run.task_id)):
             answer: Json = earlier["output"]
         else:
@@ -70,6 +72,10 @@ class Agent:
             duration = max(round((time.time() - accepted) * 1000), 0)
             answer = {"task_id": run.task_id, **outcome, "duration_ms": duration, "snapshot_id": run.task_id}
             answer |= {"used": run.used} | ({"missing": run.missing} if run.missing else {})
+            if answer["status"] == WAITING:
+                run.try_to_audit("task:suspended", WAITING, 0, None)
+                return answer | {"snapshot_id": None}
+            self.gateway.close(run)
             self._keep_a_snapshot(run, request, accepted, answer)
         metrics.TASKS.labels(answer["status"]).observe(answer["duration_ms"] / 1000)
         facts = {key: answer.get(key) for key in ("duration_ms", "error_code", "snapshot_id")}
@@ -80,7 +86,7 @@ class Agent:
         """Drop what only a resume would need."""
         self.database.run("DELETE FROM journal WHERE task_id = :task", task=task_id)
         if self._library:
-            self._library.forget(task_id)
+            self._library.checkpoints.forget(task_id)
 
     def _outcome(self, run: Run, request: Request) -> Json:
         try:
@@ -88,6 +94,10 @@ class Agent:
             self.admit(run.user, request)
             result = self._result(run, request)
             return {"status": "degraded" if run.missing else "success", "result": result}
+        except Suspended:
+            return {"status": WAITING, "result": None, "approval_id": next(iter(run.awaited))} | {
+                "approval_ids": list(run.awaited)
+            }
         except Halt as halt:
             failure = halt.failure
         except Failure as error:
@@ -97,6 +107,8 @@ class Agent:
                 "task %s: %s\n%s", run.task_id, type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
             )
             failure = Failure("internal_error", f"the agent failed with {type(error).__name__}; its log says where")
+        if failure.code == STATE_UNAVAILABLE and run.start:  # it resumes when the state is back
+            raise failure
         # Sending a task again would repeat what it has written.
         may_retry = failure.retryable and (isinstance(request, ToolCall) or not any(call.writes for call in run.calls))
         status = INTERRUPTED if failure.code == INTERRUPTED else "error"
@@ -118,13 +130,18 @@ class Agent:
         earlier = sessions.recall(run, session, self.database, self.model) if session else Prompt([])
         prompt = earlier._replace(question=[said("user", question)])
         executor = Executor(run, self.catalog, self.gateway, self.model, self._call_skill)
-        match request.mode:
-            case "direct":
-                result = executor.answer("0", prompt)
-            case "plan":
-                result = planner.answer(executor, prompt)
-            case "chat":
-                result = self.model.text(run, "answer", "answer", prompt).text
+        try:
+            match request.mode:
+                case "direct":
+                    result = executor.answer("0", prompt)
+                case "plan":
+                    result = planner.answer(executor, prompt)
+                case "chat":
+                    result = self.model.text(run, "answer", "answer", prompt).text
+        except Failure as failure:
+            if session and run.approvals:  # the user will ask what became of it
+                sessions.add(self.database, run, session, question, failure.message)
+            raise
         if session:
             sessions.add(self.database, run, session, question, result)
         return result

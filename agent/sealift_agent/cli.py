@@ -50,6 +50,9 @@ def _parser() -> argparse.ArgumentParser:
         "--role", action="append", type=_text, required=True, help="user, approver, auditor, admin or your own"
     )
     add(users, "remove", "remove_user", "Remove a user. Their token and their waiting tasks stop working.", "name")
+    add(users, "list", "list_users", "Show each user's roles, and whether a token or the identity provider names them.")
+
+    add(family("state", "Manage the state."), "move", "move_state", "Move the SQLite state to `database_url`, whole.")
 
     audit = family("audit", "Read and verify the audit log.")
     for verb in (

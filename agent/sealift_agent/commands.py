@@ -48,6 +48,10 @@ def check(arguments: argparse.Namespace) -> Outcome:
             graphs.build(skill, catalog).compile()
         except UsageError as error:
             problems.append(str(error))
+    if settings.jwt_keys_path and settings.jwt_keys_path.exists():  # or else it is the site's to put there
+        from sealift_agent.api import provider
+
+        provider.keys(settings.jwt_keys_path)
     local = {name: tool for name, tool in catalog.tools.items() if tool.program}  # the site's systems are left alone
     with tempfile.TemporaryDirectory() as scratch:
         toolbox = Toolbox(local, settings.model_copy(update={"state_dir": Path(scratch)}))
@@ -62,7 +66,7 @@ def check(arguments: argparse.Namespace) -> Outcome:
     held = [name for name, tool in catalog.tools.items() if tool.needs_approval]
     text = f"{len(catalog.tools)} tools and {len(catalog.skills)} skills agree with the config"
     text += "".join(f"\nwarning: {name} does not start here: {trouble}" for name, trouble in down.items())
-    text += f"\nthese need an approval, so they do not run: {', '.join(held)}" * bool(held)
+    text += f"\nthese need an approval: {', '.join(held)}" * bool(held)
     return {
         "tools": list(catalog.tools),
         "skills": list(catalog.skills),
@@ -81,6 +85,28 @@ def remove_user(arguments: argparse.Namespace) -> Outcome:
     with _changing_users(arguments, "user:remove") as users:
         users.remove(arguments.name)
     return {"name": arguments.name}, f"removed {arguments.name}"
+
+
+def list_users(arguments: argparse.Namespace) -> Outcome:
+    from sealift_agent.database import Database
+    from sealift_agent.users import Users
+
+    rows = Users(Database(_settle_in(arguments))).listed()
+    listed = [{"name": row.name, "roles": row.roles.split(), "known_by": row.known_by} for row in rows]
+    return {"users": listed}, "\n".join(f"{row.name:<24} {row.known_by:<9} {row.roles}" for row in rows)
+
+
+def move_state(arguments: argparse.Namespace) -> Outcome:
+    from sealift_agent import moving
+    from sealift_agent.audit.log import AuditLog
+    from sealift_agent.tasks.instance import be_the_only_one
+
+    operator, settings = _operator(), _settle_in(arguments)
+    be_the_only_one(settings)
+    moved = moving.move(settings)
+    AuditLog(settings).try_to_record("state:move", "success", None, operator, rows=moved)
+    counts = ", ".join(f"{count} {table}" for table, count in moved.items() if count)
+    return {"rows": moved}, f"moved to PostgreSQL: {counts or 'nothing'}"
 
 
 def run(arguments: argparse.Namespace) -> Outcome:
@@ -109,17 +135,11 @@ def evaluate(arguments: argparse.Namespace) -> Outcome:
 
 
 def verify(arguments: argparse.Namespace) -> Outcome:
-    from sealift_agent.audit.log import head_path
+    from sealift_agent.audit import log
 
-    settings = config.load(arguments.config)
-    paths = [*filter(lambda path: path.exists(), [head_path(settings)]), *arguments.head]
-    heads = {path: chain.Head.decode(path.read_bytes()) for path in paths}
-    last, problems = chain.verify(settings.audit_log_path, list(filter(None, heads.values())))
-    problems += [f"{path}: this is not a head" for path, head in heads.items() if head is None]
-    if not heads and not last.seq and not problems:
+    last, problems = log.verify(settings := config.load(arguments.config), arguments.head)
+    if not last.seq and not problems:
         raise AgentError(f"there is no audit log in {settings.audit_log_path}")
-    if not heads:
-        problems.append(f"{head_path(settings)} is missing, so the end may have been cut")
     if problems:
         more = [f"and {len(problems) - 50} more"] * (len(problems) > 50)
         raise TamperedError("\n  ".join(["the audit log is not whole", *problems[:50], *more]))
@@ -151,9 +171,10 @@ def trace(arguments: argparse.Namespace) -> Outcome:
 def snapshot(arguments: argparse.Namespace) -> Outcome:
     from sealift_agent.audit.log import AuditLog
     from sealift_agent.audit.snapshots import Snapshots
+    from sealift_agent.database import Database
 
     operator, settings = _operator(), _settle_in(arguments)
-    if (parts := Snapshots(settings.snapshot_dir).read(arguments.id)) is None:
+    if (parts := Snapshots(settings.snapshot_dir, Database(settings)).read(arguments.id)) is None:
         raise AgentError(f"{settings.snapshot_dir} has no snapshot {arguments.id}")
     AuditLog(settings).record("snapshot:read", "success", arguments.id, operator)
     return parts, json.dumps(parts, ensure_ascii=False, indent=2, default=repr)

@@ -1,5 +1,6 @@
 """config.yaml: flat, a default for every key, paths that start at the file, nothing from the environment."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -15,8 +16,16 @@ from sealift_agent.errors import Unreached, UsageError
 LIVE = (
     *("model_timeout", "model_max_tokens", "system_prompt", "max_input_size_bytes", "log_level"),
     *("queue_size", "max_steps", "max_calls", "snapshot_retention_days", "audit_retention_days"),
+    *("approval_ttl", "approval_poll_interval"),
 )
+REHEARSAL_MARK = "rehearsal"  # in the state folder of a build's rehearsal, which has no database server
 _STATE = "${state_dir}"
+_TOGETHER = (
+    ("tls_cert_path", "tls_key_path"),
+    ("escalation_smtp", "escalation_mail_to"),
+    ("jwt_keys_path", "jwt_issuer", "jwt_audience", "jwt_roles"),
+    ("approval_workflow_url", "approval_workflow_secret_file"),
+)
 
 
 def _from_the_file(path: Path, info: ValidationInfo) -> Path:
@@ -50,6 +59,7 @@ Place = Annotated[Path, AfterValidator(_from_the_file)]
 Written = Annotated[Place, AfterValidator(_outside_the_release)]
 Url = Annotated[str, AfterValidator(_address)]
 OneOrMore = BeforeValidator(_as_list)
+_Word = Annotated[str, Field(pattern=r"^\S+$")]
 
 
 class Endpoint(Section):
@@ -69,6 +79,20 @@ class Endpoint(Section):
         return {"url": value} if isinstance(value, str) else value
 
 
+class Schedule(Section):
+    skill: str
+    user: str
+    params: dict[str, Any] = Field(default_factory=dict)
+    at: str | None = Field(None, pattern=r"^([01]?[0-9]|2[0-3]):[0-5][0-9]$")
+    every_minutes: float | None = Field(None, ge=0.01)
+
+    @model_validator(mode="after")
+    def _one_time(self) -> Self:
+        if (self.at is None) == (self.every_minutes is None):
+            raise ValueError("expected either `at`, such as 02:30, or `every_minutes`")
+        return self
+
+
 class Config(Section):
     model_config = ConfigDict(validate_default=True, protected_namespaces=())
 
@@ -79,6 +103,9 @@ class Config(Section):
     tls_key_path: Place | None = None
     state_db_path: Written = Path(_STATE, "state.db")
     state_db_timeout: float = Field(30, gt=0)
+    database_url: str | None = Field(None, pattern=r"^postgres(ql)?://")
+    database_password_file: Place | None = None
+    takeover_after: float = Field(20, ge=1)
     workers: int = Field(4, ge=1, le=256)
     queue_size: int = Field(1000, ge=1, le=20_000)
     max_input_size_bytes: int = Field(50_000_000, gt=0)
@@ -90,6 +117,19 @@ class Config(Section):
         "info"
     )
     log_path: Written | None = None
+    schedules: tuple[Schedule, ...] = ()
+
+    jwt_keys_path: Place | None = None
+    jwt_issuer: str | None = None
+    jwt_audience: str | None = None
+    jwt_user_claim: str = "sub"
+    jwt_roles_claim: str = "roles"
+    jwt_roles: dict[str, Annotated[tuple[_Word, ...], OneOrMore]] = Field(default_factory=dict)
+
+    approval_ttl: float = Field(86400, gt=0)
+    approval_workflow_url: Url | None = None
+    approval_workflow_secret_file: Place | None = None
+    approval_poll_interval: float = Field(30, gt=0)
 
     engine_path: Place = Path("engine/llama-server")
     model_path: Place | None = None
@@ -117,10 +157,10 @@ class Config(Section):
     _folder: Path = PrivateAttr()
 
     @model_validator(mode="after")
-    def _in_pairs(self, info: ValidationInfo) -> Self:
-        for one, other in (("tls_cert_path", "tls_key_path"), ("escalation_smtp", "escalation_mail_to")):
-            if bool(getattr(self, one)) != bool(getattr(self, other)):
-                raise ValueError(f"{one} and {other} go together")
+    def _in_sets(self, info: ValidationInfo) -> Self:
+        for *others, last in _TOGETHER:
+            if any(bool(getattr(self, key)) != bool(getattr(self, last)) for key in others):
+                raise ValueError(f"{', '.join(others)} and {last} go together")
         assert info.context
         self._folder = info.context["folder"]
         return self
@@ -136,6 +176,11 @@ class Config(Section):
     @property
     def model_files(self) -> list[Path]:
         return [path for path in (self.model_path, self.model_lora_path) if path]
+
+    @property
+    def alone(self) -> Self:
+        """With its state in SQLite."""
+        return self.model_copy(update={"database_url": None})
 
     @property
     def scratch(self) -> Path:
@@ -158,15 +203,23 @@ def load(path: Path) -> Config:
         document = Document(path, as_text=True)
         if not isinstance(given := document.content or {}, dict):
             raise UsageError(f"{path}:1: expected `key: value` lines")
+        if "schedules" in given:  # whose parameters keep their types, as a skill's do
+            given["schedules"] = Document(path).content["schedules"]
         default = {"state_dir": home / "state"}
         values = default | {key: value for key, value in given.items() if value is not None}
-        return document.read(Config, values, context=default | {"folder": folder})
+        config = document.read(Config, values, context=default | {"folder": folder})
     except UsageError as error:
         raise UsageError(f"{path} is not a valid config\n  {error}") from error
+    is_rehearsal = config.database_url and os.path.isfile(config.state_dir / REHEARSAL_MARK)
+    return config.alone if is_rehearsal else config
 
 
 def is_in_a_release(path: Path, folder: Path) -> bool:
     return _root_of(folder) is not None and path.is_relative_to(folder)
+
+
+def has_a_password(database: str) -> bool:
+    return bool(urlsplit(database).password) or "password=" in database
 
 
 def secret(path: Path) -> str:

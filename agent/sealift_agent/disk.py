@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 UNFINISHED = ".unfinished-"
-THIS_PROCESS = secrets.token_hex(4)
+THIS_PROCESS = secrets.token_hex(8)
 
 
 @contextmanager

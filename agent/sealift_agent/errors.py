@@ -44,6 +44,10 @@ class Unreached(Fault):
     """The other system never got the call."""
 
 
+class Doubt(Failure):
+    """A write was sent, and nobody knows whether it took effect."""
+
+
 class Halt(BaseException):
     """Ends a whole task. Neither an optional step nor a skill's `except Exception` goes on after it."""
 
@@ -52,7 +56,11 @@ class Halt(BaseException):
 
 
 class Abandoned(BaseException):
-    """The agent is stopping. The task has no outcome yet, and resumes after the next start."""
+    """This process lets go of the task. It has no outcome yet, and resumes here or on another host."""
+
+
+class Suspended(BaseException):
+    """The task waits for an approval, without a worker."""
 
 
 def data_of(result: dict[str, Any]) -> Any:

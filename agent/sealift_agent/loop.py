@@ -1,10 +1,14 @@
 """One event loop for all waiting on tools and models, so that any wait can be timed out or interrupted."""
 
 import asyncio
+import logging
 import threading
-from collections.abc import Coroutine
+import time
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -28,3 +32,20 @@ class Loop:
                 await asyncio.wait(others, timeout=3)
 
         self.start(cancel()).result()
+
+
+def repeat(name: str, work: Callable[[], object], pause: float) -> None:
+    """In a thread of its own, for as long as the process lives. A failure that lasts is logged once."""
+
+    def for_ever() -> None:
+        complaint = None
+        while True:
+            time.sleep(pause)
+            try:
+                work()
+                complaint = None
+            except Exception as error:
+                if complaint != (complaint := str(getattr(error, "orig", error))):
+                    log.error("%s: %s", name, complaint)
+
+    threading.Thread(target=for_ever, name=name, daemon=True).start()

@@ -3,13 +3,25 @@
 import base64
 import hashlib
 import json
+import os
 from pathlib import Path
+from typing import Any
 
 MARK = ".sealift/release.dsse.json"
 
 
-def identify(folder: Path) -> str | None:
-    """Read from the release itself, since commands run by hand have none of the runtime's variables."""
+def describe(folder: Path) -> dict[str, Any]:
+    """Read from the release itself, since commands run by hand have none of the runtime's variables.
+
+    The signers are the exception. Only the runtime has the keys to say whose signatures count.
+    """
     if not (folder / MARK).exists():
-        return None
-    return hashlib.sha256(base64.b64decode(json.loads((folder / MARK).read_bytes())["payload"])).hexdigest()
+        return {}
+    payload = base64.b64decode(json.loads((folder / MARK).read_bytes())["payload"])
+    signed = json.loads(payload)
+    return {
+        "id": hashlib.sha256(payload).hexdigest(),
+        "name": signed.get("name"),
+        "version": signed.get("version"),
+        "signers": os.environ.get("SEALIFT_SIGNERS", "").split(),
+    }

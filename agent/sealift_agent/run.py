@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from sealift_agent import values
 from sealift_agent.audit.log import AuditLog
 from sealift_agent.config import Config
-from sealift_agent.database import Database
+from sealift_agent.database import Database, Transaction
 from sealift_agent.errors import Abandoned, Failure, Halt
 from sealift_agent.loop import Loop
 from sealift_agent.users import User
@@ -20,9 +20,11 @@ T = TypeVar("T")
 Result = dict[str, Any]  # {status: "success", data}, or a `Failure.body`
 
 _MISSING = "missing"
-_WRITE = """INSERT INTO journal VALUES (:task, :position, :name, :digest, :writes, :started, :duration_ms, :result)
+_HELD = "FROM tasks WHERE id = :task AND starts = :start AND status = 'running' FOR SHARE"
+_WRITE = """INSERT INTO journal SELECT :task, :position, :name, :digest, :writes, :started, :duration_ms, :result {}
     ON CONFLICT (task_id, position) DO UPDATE SET name = excluded.name, digest = excluded.digest,
-    writes = excluded.writes, duration_ms = excluded.duration_ms, result = excluded.result"""
+    writes = excluded.writes, duration_ms = excluded.duration_ms, result = excluded.result RETURNING 1"""
+_PAUSES = (0.1, 0.5, 2)  # between tries at the database. Giving up after a write leaves its outcome unknown.
 
 
 class Entry(NamedTuple):
@@ -66,7 +68,10 @@ class Brake:
 
 class Run:
     """Each call has a position in the task, and its outcome is journalled there. A resumed task is given the same
-    outcomes again, so it takes the same path and repeats nothing."""
+    outcomes again, so it takes the same path and repeats nothing.
+
+    Only the task's latest start can write the journal, so a host that was taken for dead begins no further write.
+    """
 
     def __init__(
         self, task_id: str, user: User, config: Config, brake: Brake, database: Database, audit: AuditLog, loop: Loop
@@ -74,6 +79,10 @@ class Run:
         self.task_id, self.user, self.config, self.brake = task_id, user, config, brake
         self._database, self._audit, self._loop = database, audit, loop
         self.is_resumed = False
+        self.start: int | None = None  # which start of the task this is; none for a command, which has no queue
+        self.approvals: dict[str, str] = {}  # by position
+        self.awaited: dict[str, str] = {}  # the approvals that it is suspended for, with the status that it saw
+        self.intents: dict[str, Any] = {}  # the arguments of its writes, by position
         self.journal: dict[str, Entry] = {}
         self.skills: list[str] = []
         self.state: dict[str, Any] = {}  # each skill's variables and each conversation, by position, for the snapshot
@@ -99,9 +108,34 @@ class Run:
         self._write(position, self.journal[position]._replace(duration_ms=duration, result=values.dump(result)))
         return result
 
-    def intend(self, position: str) -> None:
+    def intend(self, position: str, arguments: Any) -> None:
         """Put on the disk that the call at this position is about to change something."""
         self._write(position, self.journal[position]._replace(writes=1))
+        self.intents[position] = arguments
+
+    def retract(self, position: str) -> None:
+        """It was never sent after all."""
+        if self.intents.pop(position, None) is not None:
+            self._write(position, self.journal[position]._replace(writes=0))
+
+    def key(self, position: str) -> str:
+        """The call's idempotency key: the same for a retry, and after a restart."""
+        return self.approvals.get(position) or values.digest([self.task_id, position])[:32]
+
+    def require_hold(self, state: Database | Transaction) -> None:
+        if self.start and not state.run(f"SELECT 1 {_HELD}", task=self.task_id, start=self.start):
+            raise Abandoned
+
+    def insist(self, write: Callable[[], T]) -> T:
+        """For a write to the state that may safely be repeated, and without which the task cannot go on."""
+        for pause in _PAUSES:
+            with suppress(Failure):
+                return write()
+            time.sleep(pause)
+        try:
+            return write()
+        except Failure as failure:
+            raise Halt(failure) from failure
 
     def lack(self, position: str, step: str, failure: Failure) -> None:
         """The task goes on without this, and its answer says so."""
@@ -118,7 +152,11 @@ class Run:
 
     @property
     def used(self) -> list[str]:
-        return list(dict.fromkeys([*self.skills, *(call.name for call in self.calls if call.name.startswith("tool:"))]))
+        tools = (call.name for call in self.calls if call.name.startswith("tool:"))
+        return list(dict.fromkeys([*(f"skill:{name}" for name in self.skills), *tools]))
+
+    def entries_kept(self) -> int:
+        return sum(bool(entry.result or entry.writes) for entry in self.journal.values())
 
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
         return self.brake.result(self._loop.start(work))
@@ -136,8 +174,7 @@ class Run:
         return sorted(self.journal.values(), key=lambda entry: entry.started)
 
     def _write(self, position: str, entry: Entry) -> None:
-        try:
-            self._database.run(_WRITE, task=self.task_id, position=position, **entry._asdict())
-        except Failure as failure:
-            raise Halt(Failure(failure.code, failure.message)) from failure
+        write, place = _WRITE.format(_HELD if self.start else "WHERE TRUE"), {"task": self.task_id, "start": self.start}
+        if not self.insist(lambda: self._database.run(write, position=position, **place, **entry._asdict())):
+            raise Abandoned
         self.journal[position] = entry

@@ -10,7 +10,7 @@ from sealift.pack.payload import Payload
 from sealift.recipe import agent_config
 from sealift.recipe.reader import RecipeFile
 from sealift_agent import config, release
-from sealift_agent.config import Config
+from sealift_agent.config import Config, has_a_password
 from sealift_agent.errors import AgentError
 from sealift_agent.skills.catalog import Catalog
 from sealift_agent.tools.spec import HttpTool, McpTool, SqlTool
@@ -48,7 +48,10 @@ def add_and_check(source: RecipeFile, payload: Payload) -> Found | None:
     if inside := [path.name for path in _secrets(settings, catalog) if path in shipped or path.is_relative_to(top)]:
         remedy = "Name a file on the host, by its whole path or under ${state_dir}/."
         raise UsageError("a secret must not be in the release", inside, remedy=remedy)
+    if settings.database_url and has_a_password(settings.database_url):
+        raise UsageError("database_url holds a password", remedy="Name a `database_password_file` on the host.")
     addresses = [tool.address for tool in catalog.tools.values()] + [each.url for each in settings.model_endpoints]
+    addresses += [settings.database_url, settings.approval_workflow_url]
     addresses += [settings.escalation_webhook, f"//{settings.escalation_smtp or ''}"]
     hosts = [host for address in addresses if (host := urlsplit(address or "").hostname)]
     return Found(str(written.tools_config_path.relative_to(written.folder)), hosts)
@@ -70,6 +73,7 @@ def _mirror(payload: Payload, top: Path) -> None:
 
 def _secrets(settings: Config, catalog: Catalog) -> Iterator[Path]:
     yield from filter(None, [settings.tls_key_path, *(each.api_key_file for each in settings.model_endpoints)])
+    yield from filter(None, [settings.database_password_file, settings.approval_workflow_secret_file])
     for tool in catalog.tools.values():
         if isinstance(tool, HttpTool | McpTool):
             yield from (tool.mcp if isinstance(tool, McpTool) else tool).secret_headers.values()

@@ -58,6 +58,7 @@ def environment(root: Root, installed: Installed) -> dict[bytes, bytes]:
         "HOME": str(root.state),
         "SEALIFT_RELEASE_DIR": str(installed.folder),
         "SEALIFT_RELEASE_ID": installed.release_id,
+        "SEALIFT_SIGNERS": " ".join(installed.signers),
         "SEALIFT_STATE_DIR": str(root.state),
         "SEALIFT_LOG_DIR": str(root.logs),
         "SEALIFT_RUN_DIR": str(root.run),

@@ -1,6 +1,7 @@
 """The nine steps, in their order."""
 
 import json
+import secrets
 import socket
 import threading
 import time
@@ -8,11 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from types import SimpleNamespace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agents import Backend
+from agents import Backend, Site, on_both
 from sealift_agent import config
+from sealift_agent.database import Database
 from sealift_agent.errors import Failure, Fault, Unreached
 from sealift_agent.tools import spec
 from sealift_agent.tools.breaker import Breaker
@@ -31,8 +34,9 @@ def test_permission_then_validation_then_approval(site, backend):
     assert site.call("close", "root", id=1)["error_code"] == "forbidden"
     for wrong in ({}, {"id": 1}, {"id": "toolong"}, {"id": "a\n"}, {"id": "a", "admin": True}):
         assert site.call("close", "李雷", **wrong)["error_code"] == "invalid_arguments"
-    refused = site.call("close", "李雷", id="a")
-    assert refused["error_code"] == site.audit(refused)[1]["error_code"] == "approval_required"
+    assert site.call("close", "李雷", id="a")["status"] == "pending_approval"
+    by_hand = site.command("tool", "close", "--role", "desk", "--params", '{"id": "a"}', code=1)
+    assert by_hand.json["error_code"] == "approval_required"
     assert backend.requests == []
 
 
@@ -78,6 +82,7 @@ def test_a_full_cache_makes_room(site):
         assert cache.get(b"%d" % number) and cache.get(b"0")
 
 
+@on_both
 def test_a_breaker_opens_stays_open_across_a_restart_and_probes_once(site, backend):
     backend.routes = {"/a": lambda _: BROKEN, "/typo": lambda _: (404, b"no such ticket", {})}
     site.tool("a", f"endpoint: '{backend.url}/a', read_only: true")
@@ -90,21 +95,32 @@ def test_a_breaker_opens_stays_open_across_a_restart_and_probes_once(site, backe
     assert 'sealift_breaker_open{tool="a"} 1.0' in site.get("/metrics").text
 
 
+@pytest.fixture(scope="module")
+def clocked(tmp_path_factory):
+    """A real database whose clock the test sets."""
+    database, now = Database(config.load(Site(tmp_path_factory.mktemp("clocked")).config)), [0]
+    with database._engine.connect() as connection:
+        connection.connection.driver_connection.create_function("epoch", 0, lambda: now[0])
+    database.run("PRAGMA synchronous=OFF")
+    return database, now
+
+
 @given(st.lists(st.tuples(st.sampled_from([0, 0, 0, 1, 40, 200]), st.booleans()), max_size=80))
-def test_a_breaker_follows_its_rule(events):
-    now, rule = [1.0], spec.Breaker(min_calls=4, window=60, open_for=30)
-    breaker = Breaker(SimpleNamespace(name="t", breaker=rule), SimpleNamespace(run=lambda *_, **__: []), lambda: now[0])
-    recent, open_until = [], 0
-    for pause, fails in events:
+def test_a_breaker_follows_its_rule_on_any_host(clocked, events):
+    (database, now), rule = clocked, spec.Breaker(min_calls=4, window=60, open_for=30)
+    tool = SimpleNamespace(name=secrets.token_hex(), breaker=rule, timeout=1, max_retries=0)
+    hosts, recent, open_until, now[0] = [Breaker(tool, database) for _ in "ab"], [], 0, 1.0
+    for number, (pause, fails) in enumerate(events):
         now[0] += pause * 2
         was_called = False
-        with suppress(Fault), breaker.admitting():
+        with suppress(Fault), hosts[number % 2].admitting():
             was_called = True
             if open_until:
-                with suppress(Unreached), breaker.admitting():
+                with suppress(Unreached), hosts[1 - number % 2].admitting():
                     raise AssertionError("a second probe at once")
             if fails:
                 raise Fault("x", "")
+        hosts[number % 2].report()
         assert was_called == (now[0] >= open_until)
         if was_called and open_until:
             open_until = (now[0] + 30) * fails
@@ -115,15 +131,20 @@ def test_a_breaker_follows_its_rule(events):
 
 
 @given(st.integers(1, 5), st.lists(st.floats(0, 0.3), min_size=2, max_size=60))
-def test_no_span_of_time_has_more_calls_than_its_tokens(burst, pauses):
-    limits, now, calls = Limits([SimpleNamespace(rate_limit=10, burst=burst, max_concurrency=None)]), 0, []
+def test_no_span_of_time_has_more_calls_than_its_tokens(clocked, burst, pauses):
+    (database, now), tool = clocked, SimpleNamespace(rate_limit=10, burst=burst, max_concurrency=None, timeout=1)
+    limits, calls, now[0] = Limits(secrets.token_hex(), [tool], database), [], 1000
     for pause in pauses:
-        now += pause
+        now[0] += pause
         with suppress(Failure) if calls else nullcontext():
-            calls.append(now + limits.reserve(now, now + 1))
+            calls.append(now[0] + limits.reserve(1))
+            assert calls[-1] <= now[0] + 1.001
     assert all(j - i + 1 <= burst + (calls[j] - calls[i]) * 10 + 1e-6 for j in range(len(calls)) for i in range(j))
+    now[0] -= 500  # a clock that is set back shuts nobody out
+    assert limits.reserve(1) < 1e-6
 
 
+@on_both
 def test_tools_of_one_system_share_its_limits(site, backend):
     inside, most = [], []
     backend.routes["/slow"] = lambda _: [inside.append(1), most.append(len(inside)), time.sleep(0.03), inside.pop()]

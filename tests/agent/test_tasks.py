@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agents import is_running
+from agents import is_running, on_both
 from support import wait_for
 
 STEPS = "steps: [{tool: pay, output: paid}, {tool: wait}, {tool: mail}]\nresult: '{{paid}}'"
@@ -48,6 +48,7 @@ def counts(backend):
     return [len(backend.to(path)) for path in ("/pay", "/mail")]
 
 
+@on_both
 @pytest.mark.parametrize("skill", ["yaml", "python"])
 def test_a_killed_task_resumes_without_repeating_its_write(site, backend, gate, skill):
     site.configure("workers: 1")
@@ -72,7 +73,9 @@ def test_a_write_that_was_under_way_is_sent_again_only_if_idempotent(site, backe
     site.kill()
     gate.set()
     assert site.start().outcome(task).get("error_code") == code and len(backend.requests) == calls
-    assert len({request.headers["Idempotency-Key"] for request in backend.requests}) == 1
+    (key,) = {request.headers["Idempotency-Key"] for request in backend.requests}
+    site.as_user("boss", "approver")
+    assert [each["id"] for each in site.get("/unknowns", "boss").json()] == [key] * bool(code)
 
 
 @pytest.mark.parametrize("cause", ["upgrade", "clock"])
@@ -87,6 +90,7 @@ def test_a_task_that_would_resume_otherwise_stops(site, backend, gate, cause):
     assert (answer["error_code"], answer["retryable"], counts(backend)) == ("replay_differs", False, [1, 0])
 
 
+@on_both
 def test_a_stop_lets_a_running_task_end_and_keeps_the_queued_one(site, backend, gate):
     site.configure("workers: 1")
     with ThreadPoolExecutor() as pool:
@@ -115,6 +119,7 @@ def test_the_pool_is_fixed_and_the_queue_is_bounded(site, backend, gate):
     assert {site.outcome(each)["status"] for each in ids} == {"success"} and counts(backend) == [4, 4]
 
 
+@on_both
 def test_an_idempotency_key_gives_one_task_for_each_user(site, backend, gate):
     gate.set()
     one = {"skill_name": "yaml"}

@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect
 from sealift_agent import metrics, values
 from sealift_agent.agent import Agent
 from sealift_agent.errors import Failure
-from sealift_agent.users import User
+from sealift_agent.users import TOKEN_PREFIX, User
 
 Body = TypeVar("Body", bound=BaseModel)
 
@@ -26,10 +26,14 @@ _STATUS = {
     "unknown_skill": 404,
     "method_not_allowed": 405,
     "idempotency_conflict": 409,
+    "already_decided": 409,
+    "tool_changed": 409,
     "input_too_large": 413,
     "queue_full": 429,
     "state_unavailable": 503,
     "audit_unavailable": 503,
+    "keys_unavailable": 503,
+    "secret_unreadable": 503,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
@@ -50,14 +54,29 @@ class Door:
             app.add_exception_handler(kind, self._refuse)
 
     def caller(self, request: Request, bearer: _Bearer) -> User:
-        if not (bearer and (user := self._agent.users.with_token(bearer.credentials.strip()))):
+        if bearer is None:
             raise Failure("unauthorized", "expected `Authorization: Bearer TOKEN` with a user's token")
+        user, _ = self.known_by(bearer.credentials)
         request.state.user = user.name
         return user
 
-    async def content(self, request: Request) -> bytes:
-        """Read only after the caller is known, and no further than the limit."""
-        body, limit = bytearray(), self._agent.settings.now.max_input_size_bytes
+    def known_by(self, token: str) -> tuple[User, float]:
+        """Whose token it is, and until when."""
+        config, users, token = self._agent.settings.now, self._agent.users, token.strip()
+        if config.jwt_keys_path and not token.startswith(TOKEN_PREFIX):
+            from sealift_agent.api import provider
+
+            vouched = provider.vouch(token, config)
+            if not (user := users.vouched_for(vouched.user, vouched.issued)).roles:
+                raise Failure("forbidden", "none of the token's roles is in jwt_roles")
+            return user, vouched.expires
+        if (local := users.with_token(token)) is None:
+            raise Failure("unauthorized", "no user has this token")
+        return local, float("inf")
+
+    async def content(self, request: Request, limit: int | None = None) -> bytes:
+        """Read only after the caller is known, or else to a small limit, and no further."""
+        body, limit = bytearray(), limit or self._agent.settings.now.max_input_size_bytes
         try:
             async for part in request.stream():
                 body += part
@@ -72,10 +91,7 @@ class Door:
         content = await self.content(request) or b"{}"
         given = parsed(content) if len(content) < 1 << 16 else await run_in_threadpool(parsed, content)
         fitting = (form for form in forms if isinstance(given, dict) and next(iter(form.model_fields)) in given)
-        try:
-            return next(fitting, forms[-1]).model_validate(given)
-        except ValidationError as invalid:
-            raise _invalid(invalid.errors(include_input=False)) from invalid
+        return validated(next(fitting, forms[-1]), given)
 
     def _refuse(self, request: Request, error: Exception) -> Response:
         headers = dict(getattr(error, "headers", None) or {})
@@ -83,6 +99,11 @@ class Door:
             error = Failure(error.detail.lower().replace(" ", "_"), error.detail)
         failure = _invalid(error.errors()) if isinstance(error, RequestValidationError) else error
         assert isinstance(failure, Failure)
+        status = self.note(request, failure)
+        return JSONResponse(failure.body, status, headers | _HEADERS.get(status, {}))
+
+    def note(self, request: Request, failure: Failure) -> int:
+        """Record a refusal, and give its status."""
         metrics.REFUSALS.labels(failure.code).inc()
         user = getattr(request.state, "user", None)
         if user or time.monotonic() - self._stranger_audited > 1:  # or anyone could fill the disk
@@ -90,8 +111,14 @@ class Door:
             route, address = getattr(request.scope.get("route"), "path", None), request.client and request.client.host
             facts = {"error_code": failure.code, "route": route, "address": address}
             self._agent.audit.try_to_record("request:refused", "error", None, user, **facts)
-        status = _STATUS.get(failure.code, 422)
-        return JSONResponse(failure.body, status, headers | _HEADERS.get(status, {}))
+        return _STATUS.get(failure.code, 422)
+
+
+def validated(form: type[Body], given: Any) -> Body:
+    try:
+        return form.model_validate(given)
+    except ValidationError as invalid:
+        raise _invalid(invalid.errors(include_input=False)) from invalid
 
 
 def parsed(content: bytes) -> Any:

@@ -6,15 +6,17 @@ from typing import Annotated, Any
 
 import prometheus_client
 from fastapi import Depends, FastAPI, Header, Request, Response
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from sealift_agent import __version__, metrics, requests
 from sealift_agent.agent import Agent
+from sealift_agent.api import console, deciding
 from sealift_agent.api.door import Door, Refusal, body_of
 from sealift_agent.errors import Failure
 from sealift_agent.requests import Execution, Invocation, Strict
+from sealift_agent.tasks.instance import Instance
 from sealift_agent.tasks.queue import Queue
 from sealift_agent.tasks.upkeep import Upkeep
 from sealift_agent.users import User
@@ -36,9 +38,10 @@ class Answer(BaseModel):
     result: Any = None
     duration_ms: int | None = None
     snapshot_id: str | None = None
+    approval_id: str | None = None
 
 
-def create(agent: Agent, queue: Queue, upkeep: Upkeep) -> FastAPI:
+def create(agent: Agent, queue: Queue, upkeep: Upkeep, instance: Instance) -> FastAPI:
     # FastAPI's own documentation pages would load scripts from outside.
     app = FastAPI(
         title="sealift-agent", version=__version__, openapi_url=None, responses={"default": {"model": Refusal}}
@@ -99,13 +102,13 @@ def create(agent: Agent, queue: Queue, upkeep: Upkeep) -> FastAPI:
         await asyncio.wait([ended], timeout=5)
         return JSONResponse({"task_id": task_id, "status": ended.result()["status"] if ended.done() else "running"})
 
-    @app.get("/snapshots/{snapshot_id}", response_class=FileResponse)
+    @app.get("/snapshots/{snapshot_id}", response_class=Response)
     def snapshot(snapshot_id: str, user: Caller) -> Response:
         user.require_one_of(["auditor"], "a snapshot")
-        if (path := agent.snapshots.find(snapshot_id)) is None:
+        if (content := agent.snapshots.content(snapshot_id)) is None:
             raise Failure("not_found", "there is no such snapshot")
         agent.audit.record("snapshot:read", "success", snapshot_id, user.name)
-        return FileResponse(path, media_type="application/zip")
+        return Response(content, media_type="application/zip")
 
     @app.get("/metrics", response_class=Response)
     def figures(_: Caller) -> Response:
@@ -121,4 +124,6 @@ def create(agent: Agent, queue: Queue, upkeep: Upkeep) -> FastAPI:
 
         return Exchange(agent.catalog, user, await door.content(request), run_to_its_end)
 
+    deciding.add_to(app, door, agent, upkeep.workflow)
+    console.add_to(app, door, agent, queue, upkeep, instance)
     return app

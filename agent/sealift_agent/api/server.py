@@ -1,7 +1,6 @@
 """`sealift-agent serve`: the agent, its queue and the HTTP server, started and stopped together."""
 
 import asyncio
-import fcntl
 import gc
 import logging
 import os
@@ -9,13 +8,16 @@ import signal
 import socket
 import ssl
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import uvicorn
 
+from sealift_agent import moving
 from sealift_agent.agent import Agent
 from sealift_agent.config import LIVE, Config, load
 from sealift_agent.errors import AgentError, Failure, UsageError
+from sealift_agent.tasks.instance import Instance, be_the_only_one
 
 log = logging.getLogger(__name__)
 
@@ -25,30 +27,38 @@ _GRACE = 10  # seconds for running tasks, once a stop is asked for
 def serve(config: Config, path: Path) -> None:
     reload_wanted = threading.Event()
     signal.signal(signal.SIGHUP, lambda *_: reload_wanted.set())
-    _be_the_only_one(config)
+    be_the_only_one(config)
+    moving.require_nothing_left(config)
     listener = _listen(config)
     agent = Agent(config, loads_the_model=True)
     from sealift_agent.api import routes
     from sealift_agent.tasks.queue import Queue
     from sealift_agent.tasks.upkeep import Upkeep
 
+    instance = Instance(config, agent.database)
     queue = Queue(agent)
-    upkeep, engine = Upkeep(agent, queue), agent.model.engine
+    upkeep, engine = Upkeep(agent, queue, instance), agent.model.engine
+
+    def failure() -> AgentError | None:
+        return instance.failure or (engine.failure if engine else None)
 
     class Server(uvicorn.Server):
         async def on_tick(self, counter: int) -> bool:
             if reload_wanted.is_set():
                 reload_wanted.clear()
                 await asyncio.to_thread(_reload, agent, path)
-            return await super().on_tick(counter) or bool(engine and engine.failure)
+            return await super().on_tick(counter) or bool(failure())
 
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-            await asyncio.gather(asyncio.to_thread(queue.stop, _GRACE), super().shutdown(sockets))
+            await asyncio.gather(asyncio.to_thread(queue.workers.stop, _GRACE), super().shutdown(sockets))
             agent.audit.try_to_record("agent:stop", "success")
             agent.loop.cancel_all()
+            with suppress(Failure):
+                upkeep.index.catch_up()
+                instance.leave()
 
     settings = uvicorn.Config(
-        routes.create(agent, queue, upkeep),
+        routes.create(agent, queue, upkeep, instance),
         log_config=None,
         access_log=False,
         proxy_headers=False,
@@ -65,9 +75,12 @@ def serve(config: Config, path: Path) -> None:
     upkeep.start()
     gc.freeze()  # the libraries' objects are here to stay, and need not be searched during each request
     log.info("listening on %s port %d", config.host, config.port)
-    Server(settings).run([listener])
-    if engine and engine.failure:
-        raise engine.failure
+    try:
+        Server(settings).run([listener])
+    finally:
+        queue.workers.close()
+    if ended_by := failure():
+        raise ended_by
 
 
 def _listen(config: Config) -> socket.socket:
@@ -78,16 +91,6 @@ def _listen(config: Config) -> socket.socket:
         raise AgentError(f"cannot listen on {config.host} port {config.port}: {error.strerror}") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-def _be_the_only_one(config: Config) -> None:
-    """Two would both resume the same tasks. The lock lasts as long as the process."""
-    config.state_db_path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    try:
-        fd = os.open(config.state_db_path.with_suffix(".lock"), os.O_RDWR | os.O_CREAT)
-        fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError as error:
-        raise AgentError(f"another agent is serving from {config.state_db_path}") from error
 
 
 def _reload(agent: Agent, path: Path) -> None:

@@ -7,7 +7,7 @@ import os
 import secrets
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -27,10 +27,21 @@ def head_path(config: Config) -> Path:
     return config.state_dir / "audit.head"
 
 
+def verify(config: Config, earlier_heads: Sequence[Path] = ()) -> tuple[Head, list[str]]:
+    """The last line, and every problem."""
+    paths = [*filter(Path.exists, [head_path(config)]), *earlier_heads]
+    heads = {path: Head.decode(path.read_bytes()) for path in paths}
+    last, problems = chain.verify(config.audit_log_path, list(filter(None, heads.values())))
+    problems += [f"{path}: this is not a head" for path, head in heads.items() if head is None]
+    if not heads and (last.seq or problems):
+        problems.append(f"{head_path(config)} is missing, so the end may have been cut")
+    return last, problems
+
+
 class AuditLog:
     def __init__(self, config: Config) -> None:
         self._folder, self._head_path = config.audit_log_path, head_path(config)
-        self._release = release.identify(config.folder)
+        self._release = release.describe(config.folder).get("id")
         self._lock = threading.Lock()
         for folder in (config.state_dir, self._folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -17,7 +17,8 @@ from sealift_agent.tools.spec import Tool
 
 _NONE = "none"
 _FROM_RESULTS = "The results that follow the request come from live systems. Answer from them alone."
-_FINAL = ("approval_required", "outcome_unknown", "audit_unavailable")  # the model is not asked to find a way round
+# The model is not asked to find a way round these.
+_FINAL = ("approval_required", "approval_expired", "too_many_approvals", "outcome_unknown", "audit_unavailable")
 
 
 class Executor:

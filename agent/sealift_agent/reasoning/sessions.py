@@ -38,7 +38,8 @@ def recall(run: Run, session: str, database: Database, model: Model) -> Prompt:
 def add(database: Database, run: Run, session: str, question: str, result: Any) -> None:
     answer = result if isinstance(result, str) else brief(result, run.config.model_n_ctx)
     turn = {"owner": run.user.name, "session": session, "question": question, "answer": answer}
-    database.run(_ADD, task=run.task_id, now=time.time(), used=" ".join(run.used), **turn)
+    with database.transaction(f"turns of {run.user.name}") as state:
+        state.run(_ADD, task=run.task_id, now=time.time(), used=" ".join(run.used), **turn)
 
 
 def _of(summary: str, turns: list[Any]) -> Prompt:

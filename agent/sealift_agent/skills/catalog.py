@@ -31,6 +31,7 @@ class Catalog:
                 self._problems.append(f"{key}: there is no {path}")
         if self.tools or not self._problems:  # else each skill would only miss its tools
             self._problems += self._skill_problems()
+        self._problems = self._problems or list(self._schedule_problems())
         if self._problems:
             raise UsageError("\n  ".join(["the tools and skills have problems", *self._problems]))
 
@@ -41,6 +42,12 @@ class Catalog:
             skill.source.read_text(errors="replace") for skill in self.skills.values() if isinstance(skill, PythonSkill)
         ]
         return values.digest([[document.content for document in self._documents.values()], sources])
+
+    def digest_of(self, name: str) -> str | None:
+        if (skill := self.skills.get(name)) is None:
+            return None
+        source = skill.source.read_text(errors="replace") if isinstance(skill, PythonSkill) else None
+        return values.digest([self._documents[name].content, source])
 
     def only_reads(self, step: Step) -> bool:
         if isinstance(step, SkillStep):
@@ -114,6 +121,13 @@ class Catalog:
         if problems:
             raise UsageError("\n  ".join(document.describe(problems)))
         self.skills[skill.name], self._documents[skill.name] = skill, document
+
+    def _schedule_problems(self) -> Iterator[str]:
+        for schedule in self._config.schedules:
+            if (skill := self.skills.get(schedule.skill)) is None:
+                yield f"schedules: there is no skill {schedule.skill}; {nearest(schedule.skill, self.skills)}"
+            elif complaint := skill.takes.complaint(schedule.params):
+                yield f"schedules: the params of {schedule.skill}: {complaint}"
 
     def _skill_problems(self) -> Iterator[str]:
         for name, skill in self.skills.items():

@@ -3,12 +3,11 @@
 import re
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
 from sealift_agent import values
-from sealift_agent.config import OneOrMore, Place, Url
+from sealift_agent.config import OneOrMore, Place, Url, has_a_password
 from sealift_agent.documents import Section
 from sealift_agent.schemas import Json, Schema
 
@@ -146,7 +145,7 @@ class SqlTool(Tool):
     def _one_database(self) -> Self:
         if bool(self.database) == bool(self.sqlite):
             raise ValueError("expected either `database`, a postgresql:// address, or `sqlite`, a file")
-        if self.database and (urlsplit(self.database).password or "password=" in self.database):
+        if self.database and has_a_password(self.database):
             raise ValueError("a password does not belong in a bundle; name a `password_file` on the host")
         return self
 

@@ -12,6 +12,7 @@ from sealift.recipe.reader import RecipeFile, nearest
 from sealift.recipe.schema import Problem, SettingSpec
 from sealift_runtime.format.operation import PLAIN, Setting
 
+_SIGNED = ("host", "model_endpoints", "allowed_", "escalation_", "database_", "jwt_", "approval_workflow_")
 _EXAMPLES = {"integer": "1", "number": "1", "boolean": "true", "text": "x"}
 
 
@@ -89,9 +90,7 @@ def _for_the_agent(text: str, key: str, setting: Setting) -> Iterator[str]:
     if key not in config.Config.model_fields:
         yield f"the agent has no such key; {nearest(key, config.Config.model_fields)}"
         return
-    if key.startswith(("host", "model_endpoints", "allowed_", "escalation_")) or "Path" in str(
-        config.Config.model_fields[key].annotation
-    ):
+    if key.startswith(_SIGNED) or "Path" in str(config.Config.model_fields[key].annotation):
         yield "the agent's addresses and files are part of what is signed"
         return
     if not setting.restart and key not in config.LIVE:

@@ -9,6 +9,7 @@ from sealift.pack.payload import Payload
 from sealift.recipe import agent_config
 from sealift.recipe.reader import RecipeFile
 from sealift.recipe.schema import Smoke
+from sealift_agent.config import REHEARSAL_MARK
 
 KEY = "trust.jsonl"  # in the top
 ROOT = "/srv/app"
@@ -20,6 +21,7 @@ class Script(BaseModel):
     timeout: int = 0
     allow: list[str] = []
     tls: tuple[Path, Path] | None = None  # where the host will have its certificate and key
+    marks: list[Path] = []  # files by which the application knows a rehearsal
 
 
 class Plan(BaseModel):
@@ -45,7 +47,9 @@ def script(source: RecipeFile, payload: Payload, hosts: list[str]) -> Script:
         for step in (*agent.steps, *recipe.smoke)
     ]
     allow = settings.allow + agent.allow + hosts
-    return Script(ready=settings.ready, steps=steps, timeout=settings.timeout, allow=allow, tls=agent.tls)
+    return Script(
+        ready=settings.ready, steps=steps, timeout=settings.timeout, allow=allow, tls=agent.tls, marks=agent.marks
+    )
 
 
 def _agent_script(source: RecipeFile) -> Script:
@@ -60,8 +64,10 @@ def _agent_script(source: RecipeFile) -> Script:
     if source.recipe.engine and source.recipe.models:
         token, question = {"Authorization": "Bearer ${TOKEN}"}, {"input": "Say hello.", "mode": "chat"}
         steps.append(Smoke(url=f"{address}/invoke", headers=token, json=question, expect='"result":"'))
-    pair = [
-        Path(ROOT, path.relative_to(config.folder)) if path.is_relative_to(config.folder) else path  # under state/
-        for path in filter(None, (config.tls_cert_path, config.tls_key_path))
-    ]
-    return Script(steps=steps, allow=[host], tls=(pair[0], pair[1]) if pair else None)
+
+    def on_the_host(path: Path) -> Path:
+        return Path(ROOT, path.relative_to(config.folder)) if path.is_relative_to(config.folder) else path  # in state/
+
+    pair = [on_the_host(path) for path in filter(None, (config.tls_cert_path, config.tls_key_path))]
+    marks = [on_the_host(config.state_dir / REHEARSAL_MARK)] if config.database_url else []
+    return Script(steps=steps, allow=[host], tls=(pair[0], pair[1]) if pair else None, marks=marks)

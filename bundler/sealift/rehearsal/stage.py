@@ -56,6 +56,9 @@ class _Stage:
             )
             if self._script.tls:
                 system.make_certificate(*(self._top / path.relative_to("/") for path in self._script.tls))
+            for mark in (self._top / path.relative_to("/") for path in self._script.marks):
+                mark.parent.mkdir(parents=True, exist_ok=True)
+                mark.touch()
             self._run_application()
             self._operate("the application changed its own release, so it would never start again", "check")
         except _FailureError as error:

@@ -1,0 +1,50 @@
+"""Three instances on one PostgreSQL: what they lose when they are killed, and how much more they do than one."""
+
+import shutil
+import sys
+import time
+from contextlib import ExitStack
+
+from race import TOP, WORK
+
+sys.path.insert(0, str(TOP / "tests"))
+import storm
+from agents import Backend, Site, new_database, postgres, sql
+
+FOLDER = WORK / "hosts"
+TOOL_SECONDS, TASKS_EACH = 0.5, 120
+
+
+def tasks_a_second(server, instances):
+    """Each has its four workers, and each task is one call of a slow tool."""
+    site, backend = Site(FOLDER / f"{instances}-0", new_database(server)), Backend()
+    backend.routes["/slow"] = lambda _: time.sleep(TOOL_SECONDS)
+    site.tool("slow", f"endpoint: '{backend.url}/slow', approval: none")
+    site.skill("s", "steps: [{tool: slow}]")
+    site.as_user()
+    with ExitStack() as stack:
+        for host in [site, *(site.on_another_host(FOLDER / f"{instances}-{n}") for n in range(1, instances))]:
+            stack.callback(host.start().stop)
+        tasks, started = TASKS_EACH * instances, time.perf_counter()
+        site.post("/tasks", {"tasks": [{"skill_name": "s"}] * tasks})
+        while len(backend.requests) < tasks:
+            time.sleep(0.05)
+        while sql(site.database, "SELECT count(*) FROM sealift.tasks WHERE status = 'success'") != [(tasks,)]:
+            time.sleep(0.05)
+        return tasks / (time.perf_counter() - started)
+
+
+def main():
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    with postgres() as server:
+        one, three = tasks_a_second(server, 1), tasks_a_second(server, 3)
+        print(
+            f"A tool of {TOOL_SECONDS} s: one instance {one:.1f} tasks a second, three {three:.1f}: {three / one:.2f}x"
+        )
+        happened = storm.weather(Site(FOLDER / "storm/host 1", new_database(server)), Backend(), tasks=1000, kills=10)
+        print("1,000 tasks and 10 kills", *(f"  {name}: {value}" for name, value in happened.items()), sep="\n")
+    shutil.rmtree(FOLDER)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+import time
+from datetime import datetime
+
+import pytest
+
+from agents import on_postgres
+from sealift_agent.config import Schedule
+from sealift_agent.tasks.schedules import turn
+from support import wait_for
+
+
+@pytest.mark.parametrize(
+    ("at", "now", "due"),
+    [
+        ("02:30", "2027-03-02 02:29", None),
+        ("02:30", "2027-03-02 02:30", "2027-03-02"),
+        ("2:30", "2027-03-02 03:30", "2027-03-02"),
+        ("02:30", "2027-03-02 12:00", None),
+        ("23:50", "2027-03-02 00:10", "2027-03-01"),
+    ],
+)
+def test_a_daily_skill_is_due_for_an_hour(at, now, due):
+    assert turn(Schedule(skill="s", user="u", at=at), datetime.fromisoformat(now)) == due
+
+
+def test_check_names_a_schedule_that_cannot_run(site):
+    site.skill("tidy", "steps: [{format: '{{user.days}}'}]")
+    site.configure("schedules: [{skill: tidi, user: a, at: 02:30}, {skill: tidy, user: a, every_minutes: 5}]")
+    problems = site.problems()
+    assert "the nearest is `tidy`" in problems and "days" in problems
+    site.configure("schedules: [{skill: tidy, user: a, at: 25:00}]")
+    assert "config.yaml:2: at" in site.problems()
+
+
+@on_postgres
+def test_a_scheduled_skill_runs_once_whatever_the_hosts_and_restarts(site, backend, another_host):
+    site.tool("tidy", f"endpoint: '{backend.url}/tidy', approval: none, input_schema: {{properties: {{days: {{}}}}}}")
+    site.skill("tidy", "steps: [{tool: tidy, params: {days: '{{user.days}}'}}]")
+    site.configure(f"schedules: [{{skill: tidy, user: ann, at: {datetime.now():%H:%M}, params: {{days: 30}}}}]")
+    site.start(), another_host().start()
+    wait_for(lambda: backend.requests)
+    site.stop()
+    site.start()
+    time.sleep(1.5)
+    assert [(each.json, each.headers["X-Sealift-User"]) for each in backend.requests] == [({"days": 30}, "ann")]
