@@ -1,6 +1,8 @@
 import pytest
 
 from agents import Backend, Site, new_database, postgres
+from sealift_agent import config
+from sealift_agent.database import Database
 
 
 @pytest.fixture(scope="session")
@@ -31,3 +33,13 @@ def backend():
     made = Backend()
     yield made
     made.close()
+
+
+@pytest.fixture(scope="module")
+def clocked(tmp_path_factory):
+    """A real database whose clock the test sets."""
+    database, now = Database(config.load(Site(tmp_path_factory.mktemp("clocked")).config)), [0]
+    with database._engine.connect() as connection:
+        connection.connection.driver_connection.create_function("epoch", 0, lambda: now[0])
+    database.run("PRAGMA synchronous=OFF")
+    return database, now

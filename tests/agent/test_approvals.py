@@ -69,7 +69,7 @@ def test_a_task_waits_across_a_kill_and_an_upgrade_and_then_acts_once(site, back
     assert backend.to("/pay")[0].headers["Idempotency-Key"] == asked["approval_id"]
     assert backend.to("/pay")[0].headers["X-Sealift-User"] == "ann"
     steps = [(line["step_name"], line["status"], line["user"]) for line in site.audit(asked)]
-    assert steps.index(("approval:approved", "success", "boss")) < steps.index(("tool:pay", "intent", "ann"))
+    assert steps.index(("approval:pay", "approved", "boss")) < steps.index(("tool:pay", "intent", "ann"))
     assert site.approval(asked["approval_id"])["status"] == "done" and "李雷" not in str(site.audit())
     site.command("audit", "verify")
 
@@ -274,4 +274,5 @@ def test_one_user_cannot_fill_the_inbox_or_the_queue(site):
     site.configure("queue_size: 2")
     answers = [site.start().execute("pay", to=0), site.execute("pay", to=1), site.execute("pay", to=2)]
     assert [answer.get("error_code") for answer in answers] == [None, None, "too_many_approvals"]
+    assert site.execute("pay", "bo", to="x" * 1_000_000)["error_code"] == "input_too_large"
     assert site.execute("pay", "bo", to=3)["status"] == "pending_approval"

@@ -123,7 +123,7 @@ def test_a_tour_by_each_role(site, backend):
     def look(page, name):
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         if folder := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=f"{folder}/{name}.png", full_page=True)
+            page.screenshot(path=f"{folder}/{name}.png", full_page=True, caret="initial")
 
     expect.set_options(timeout=30_000)
     with (
@@ -160,7 +160,9 @@ def test_a_tour_by_each_role(site, backend):
         wait_for(lambda: user.reload() and "账号已解锁" in user.content())
         look(user, "ask")
         user.get_by_role("link", name="时间线").click()
-        expect(user.locator(".timeline")).to_contain_text(re.compile("approval:approved.*approver-1.*task:fin", re.S))
+        expect(user.locator(".timeline")).to_contain_text(
+            re.compile("approval:unlock_account.*approver-1.*task:fin", re.S)
+        )
         user.set_viewport_size({"width": 390, "height": 700})
         look(user, "task-on-a-phone")
 
@@ -186,7 +188,8 @@ def test_a_tour_by_each_role(site, backend):
 
         auditor = signed_in("auditor-1")
         expect(auditor.locator("#chains .badge")).to_have_text("Chain is whole")
-        auditor.get_by_label("Step starts with").fill("approval:rej")
+        auditor.get_by_label("Step starts with").fill("approval:")
+        auditor.get_by_label("Status").fill("rejected")
         auditor.get_by_role("button", name="Search").click()
         expect(auditor.locator("td a")).to_have_text([hostile["task_id"][:8]])
         look(auditor, "audit")
@@ -200,4 +203,5 @@ def test_a_tour_by_each_role(site, backend):
         auditor.get_by_role("link", name="Audit").click()
         auditor.get_by_role("button", name="Verify now").click()
         expect(auditor.locator("#chains")).to_contain_text("was edited")
-    assert all(url.startswith(origin) for url in requested) and all("401" in each for each in complaints)
+    assert [url for url in requested if not url.startswith(origin)] == []
+    assert [each for each in complaints if "401" not in each] == []

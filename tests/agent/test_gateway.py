@@ -9,13 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from types import SimpleNamespace
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agents import Backend, Site, on_both
+from agents import Backend, on_both
 from sealift_agent import config
-from sealift_agent.database import Database
 from sealift_agent.errors import Failure, Fault, Unreached
 from sealift_agent.tools import spec
 from sealift_agent.tools.breaker import Breaker
@@ -93,16 +91,6 @@ def test_a_breaker_opens_stays_open_across_a_restart_and_probes_once(site, backe
     site.kill()
     assert site.start().call("a")["error_code"] == "circuit_open" and len(backend.to("/a")) == 10
     assert 'sealift_breaker_open{tool="a"} 1.0' in site.get("/metrics").text
-
-
-@pytest.fixture(scope="module")
-def clocked(tmp_path_factory):
-    """A real database whose clock the test sets."""
-    database, now = Database(config.load(Site(tmp_path_factory.mktemp("clocked")).config)), [0]
-    with database._engine.connect() as connection:
-        connection.connection.driver_connection.create_function("epoch", 0, lambda: now[0])
-    database.run("PRAGMA synchronous=OFF")
-    return database, now
 
 
 @given(st.lists(st.tuples(st.sampled_from([0, 0, 0, 1, 40, 200]), st.booleans()), max_size=80))

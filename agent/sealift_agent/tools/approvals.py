@@ -10,9 +10,9 @@ Every change is made in a transaction on one subject, so no two of them cross, a
 import json
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Literal
 
 from sealift_agent import values
 from sealift_agent.audit.log import AuditLog
@@ -29,6 +29,7 @@ WAITING = "pending_approval"  # the status of a suspended task
 APPROVER = "approver"
 WORKFLOW = "workflow:"  # before the name of one who decided in the site's own engine
 PAGE = 100
+MOST_CHARACTERS = 1_000_000  # of arguments, all of which an approver is shown
 
 Decision = Literal["approve", "reject"]
 
@@ -72,6 +73,8 @@ class Approvals:
         """The approval of exactly this call, once there is one. `contents` are digests of the files that it names."""
         if run.start is None:
             raise Failure("approval_required", f"{tool.name} needs an approval, which only the server can wait for")
+        if len(values.dump(arguments)) > MOST_CHARACTERS:
+            raise Failure("input_too_large", f"an approver is shown at most {MOST_CHARACTERS} characters; name a file")
         self.expire()
         digest = values.digest([run.user.name, tool.name, self._effect_of(tool.name), arguments, contents])
         with self._database.transaction(SUBJECT) as state:
@@ -210,13 +213,16 @@ class Approvals:
             self._end(state, approval, "withdrawn")
 
     def _end(self, state: Transaction, approval: Row, status: str) -> None:
-        facts = _facts(approval)
-        self._audit.try_to_record(f"approval:{status}", "success", approval.task_id, approval.requester, **facts)
+        with suppress(Failure):
+            self._note(approval, status, approval.requester)
         state.run("UPDATE approvals SET status = :status WHERE id = :id", id=approval.id, status=status)
 
     def _note(self, approval: Row, status: str, by: str) -> None:
         """Before the commit, so that nothing is asked or decided off the record."""
-        self._audit.record(f"approval:{status}", "success", approval.task_id, by, **_facts(approval))
+        given = json.loads(approval.arguments)
+        self._audit.record(
+            f"approval:{approval.tool}", status, approval.task_id, by, given=given, approval_id=approval.id
+        )
 
 
 def shown(approval: Row) -> Json:
@@ -241,10 +247,6 @@ def _binding(earlier: Sequence[Row], position: str, digest: str, arguments: Json
     ]
     refused = [each for each in earlier if each.status in _REFUSED and json.loads(each.arguments) == arguments]
     return next(iter(acted_on + exact + refused), None)
-
-
-def _facts(approval: Row) -> dict[str, Any]:
-    return {"given": json.loads(approval.arguments), "approval_id": approval.id, "tool": approval.tool}
 
 
 def _only(rows: Sequence[Row]) -> Row:
