@@ -58,6 +58,7 @@ class Demo(Section):
     stand_ins: dict[str, StandIn] = Field(default_factory=dict)
     steps: list[Step]
     cases: list[str] = Field(default_factory=list)
+    before_cases: list[list[str]] = Field(default_factory=list)
 
 
 def show(*command: str | Path) -> list[str]:
@@ -129,7 +130,9 @@ class FarSide:
 
     def evaluate(self) -> None:
         roles = [f"--role={role}" for role in next(iter(self.demo.users.values()))]
-        for cases in self.demo.cases:
+        for words in self.demo.before_cases:
+            subprocess.run(self._own(words), cwd=self.folder, env=self._environment, check=True)
+        for cases in self._filled(self.demo.cases):
             command = show(AGENT, "eval", self.folder / cases, *roles, "--config", CONFIG)
             subprocess.run(command, env=self.bare, check=True)
 
