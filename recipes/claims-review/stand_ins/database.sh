@@ -8,7 +8,7 @@ for programs in /usr/lib/postgresql/*/bin; do PATH=$programs:$PATH; done
 data=$(mktemp -d)
 trap 'rm -rf "$data"' EXIT
 initdb -D "$data" -U agent --pwfile stand_ins/secrets/database -A scram-sha-256 -E UTF8 --no-locale --no-sync > /dev/null
-postgres --single -j -D "$data" postgres < stand_ins/closed_claims.sql > /dev/null
+postgres --single -j -c log_checkpoints=off -D "$data" postgres < stand_ins/closed_claims.sql > /dev/null
 postgres -D "$data" -h 127.0.0.1 -p 9232 -k "" -c log_min_messages=fatal &
 trap 'kill -INT $!; wait' TERM INT
 wait

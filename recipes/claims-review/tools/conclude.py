@@ -31,7 +31,9 @@ def conclude(claim: Json, verdict: Json | None, similar: Json | None) -> Json:
     if decision == PERSON and by_keywords:
         zh += f"。关键词规则指向第 {by_keywords['id']} 条（{by_keywords['decision']}）"
         en += f". The keyword rules point to clause {by_keywords['id']} ({by_keywords['decision']})"
-    judged = verdict["confidence"] if verdict else float(decision != PERSON)
+    judged = float(decision != PERSON)  # by the form alone
+    if verdict and by_keywords:
+        judged = verdict["probabilities"].get(by_keywords["circumstance"], 0)
     read = 1 if claim["ocr"]["confidence"] is None else claim["ocr"]["confidence"]
     return {
         "opinion_id": f"{claim['file']['sha256'][:32]}-{claim['policy']['version'] if claim['policy'] else 'none'}",

@@ -27,6 +27,7 @@ def read(path: Path, content: bytes) -> Pages:
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return _workbook(content)
     with suppress(UnidentifiedImageError), Image.open(path, formats=PICTURES) as picture:
+        picture.load()  # so that a damaged picture is not taken for a fault of OCR
         return [("", True)] * _few(picture.n_frames if picture.format == "TIFF" else 1)
     text = _text(content)
     if path.suffix.lower() in (".csv", ".tsv"):
@@ -115,8 +116,8 @@ def main() -> None:
         pages = read(path, content)
     except Unclear as unclear:
         pages, problem = [], unclear.args
-    except Image.DecompressionBombError:
-        pages, problem = [], ("图片像素过多", "The picture has too many pixels")
+    except Exception as error:  # a person must get such a file, or the inbox would offer it for ever
+        pages, problem = [], ("文件已损坏或过大", f"The file is damaged or too large: {error!r:.200}")
     facts = {"name": path.name, "sha256": hashlib.sha256(content).hexdigest(), "problem": problem}
     scanned = [number for number, (_, is_scanned) in enumerate(pages) if is_scanned]
     print(json.dumps(facts | {"pages": [text for text, _ in pages], "scanned": scanned}))
