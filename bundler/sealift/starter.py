@@ -4,22 +4,51 @@ from pathlib import Path
 
 from sealift_runtime.errors import UsageError
 
-_RUN = '#!/bin/sh\necho "Started in $PWD, with state in $SEALIFT_STATE_DIR and this config:"\ncat "$SEALIFT_CONFIG"\n'
+_IGNORED = "*.key\n*.tar.gz\n"
+_APPLICATION = {
+    "payload/bin/run.sh": """\
+#!/bin/sh
+echo "Started in $PWD, with state in $SEALIFT_STATE_DIR and this config:"
+cat "$SEALIFT_CONFIG"
+""",
+    "config.yaml": "# Your application's settings.\n",
+    ".gitignore": _IGNORED,
+}
+_AGENT = {
+    "tools/greet.py": """\
+import json
+import sys
+
+given = json.load(sys.stdin)
+print(json.dumps({"greeting": f"Hello, {given['name']}"}))
+""",
+    "tools.yaml": """\
+- name: greet
+  description: Greet someone by name.
+  command: [python3, tools/greet.py]
+  input_schema: {properties: {name: {type: string}}, required: [name]}
+  read_only: true
+""",
+    "skills/welcome/skill.yaml": """\
+name: welcome
+description: Welcome a newcomer.
+steps:
+  - {tool: greet, params: {name: "{{user.name}}"}, output: said}
+result: "{{said.greeting}}"
+""",
+    "config.yaml": "port: 8000\n",
+    ".gitignore": f"{_IGNORED}/state/\n",
+}
 
 
-def write(folder: Path) -> Path:
+def write(folder: Path, *, agent: bool) -> Path:
     recipe = folder / "recipe.yaml"
     if recipe.exists():
         raise UsageError(f"{recipe} already exists", remedy="Name another folder.")
-    files = {
-        folder / "payload/bin/run.sh": (_RUN, 0o755),
-        folder / "config.yaml": ("# Your application's settings.\n", 0o644),
-        folder / ".gitignore": ("*.key\n*.tar.gz\n", 0o644),
-        recipe: (Path(__file__).with_suffix(".yaml").read_text(), 0o644),
-    }
-    for path, (text, mode) in files.items():
-        if not path.exists():
+    template = Path(__file__).with_name("starter_agent.yaml" if agent else "starter.yaml")
+    for name, text in ((_AGENT if agent else _APPLICATION) | {recipe.name: template.read_text()}).items():
+        if not (path := folder / name).exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
-            path.chmod(mode)
+            path.chmod(0o755 if text.startswith("#!") else 0o644)
     return recipe

@@ -17,7 +17,7 @@ def init(arguments: Namespace) -> Report:
     """Write a commented starter recipe."""
     from sealift import starter
 
-    recipe = starter.write(arguments.dir)
+    recipe = starter.write(arguments.dir, agent=arguments.agent)
     return Report(f"wrote {recipe}; its first lines say how to build it", {"recipe": str(recipe)})
 
 
@@ -203,6 +203,7 @@ def register(commands: Commands) -> None:
     }
 
     verbs[init].add_argument("dir", type=Path, nargs="?", default=Path())
+    verbs[init].add_argument("--agent", action="store_true", help="an agent with one tool and one skill")
 
     verbs[keygen].add_argument("name")
     verbs[keygen].add_argument("--dir", type=Path, default=Path("keys"), help="default: keys")

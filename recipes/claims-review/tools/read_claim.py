@@ -109,9 +109,8 @@ def _text(content: bytes) -> str:
     )
 
 
-def main() -> None:
-    path, problem = Path(json.load(sys.stdin)["file_path"]), None
-    content = path.read_bytes()
+def document(path: Path) -> dict[str, object]:
+    content, problem = path.read_bytes(), None
     try:
         pages = read(path, content)
     except Unclear as unclear:
@@ -120,8 +119,8 @@ def main() -> None:
         pages, problem = [], ("文件已损坏或过大", f"The file is damaged or too large: {error!r:.200}")
     facts = {"name": path.name, "sha256": hashlib.sha256(content).hexdigest(), "problem": problem}
     scanned = [number for number, (_, is_scanned) in enumerate(pages) if is_scanned]
-    print(json.dumps(facts | {"pages": [text for text, _ in pages], "scanned": scanned}))
+    return facts | {"pages": [text for text, _ in pages], "scanned": scanned}
 
 
 if __name__ == "__main__":
-    main()
+    print(json.dumps(document(Path(json.load(sys.stdin)["file_path"]))))

@@ -1,0 +1,31 @@
+"""docs/tutorial.md, run from the page: each `sh` block after the install must print the lines of the `text` blocks."""
+
+import os
+import re
+import sys
+
+import pytest
+
+from support import PROGRAMS, REPOSITORY, run
+
+pytestmark = pytest.mark.slow
+
+LOOPBACK_UP = "import pyroute2; pyroute2.IPRoute().link('set', index=1, state='up')"
+
+
+def follow(page, *shell, **how):
+    blocks = re.findall(r"```(sh|text)\n(.*?)```", page, re.DOTALL)
+    done = run(*shell, "-ec", "exec 2>&1\n" + "".join(text for kind, text in blocks if kind == "sh"), **how)
+    promised = [line for kind, text in blocks if kind == "text" for line in text.splitlines()]
+    assert promised and re.search(".*".join(map(re.escape, promised)), done.stdout, re.DOTALL), done.stdout
+
+
+def test_the_page_works_as_it_is_written(tmp_path):
+    _, staging, far_side = re.split(r"## [15]\. ", (REPOSITORY / "docs/tutorial.md").read_text())
+    follow(staging, "bash", cwd=tmp_path, env={"PATH": f"{PROGRAMS}:{os.environ['PATH']}"})
+
+    # No network, nothing of staging's environment, and no process that outlives the test
+    isolated = "unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc"
+    prepare = f'"$0" -c "{LOOPBACK_UP}" && env -i HOME="$HOME" PATH=/usr/bin:/bin bash "$@"'
+    how = {"cwd": tmp_path / "leave-desk/media", "env": {"HOME": str(tmp_path)}}
+    follow(far_side, *isolated, "bash", "-c", prepare, sys.executable, **how)
