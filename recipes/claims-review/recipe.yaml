@@ -10,7 +10,7 @@ files:
   - policies
   - samples
 python:
-  requirements: [pillow, pypdfium2>=5, python-calamine]
+  requirements: [pillow, pypdfium2>=5, python-calamine>=0.9]
 conda:
   - {package: tesseract >=5, only: [bin/tesseract, "lib/*", chi_sim.traineddata, eng.traineddata]}
 settings:

@@ -4,11 +4,13 @@ import importlib
 import os
 import sys
 import threading
+from contextlib import suppress
 from datetime import date
 from types import SimpleNamespace
 
 import pypdfium2 as pdfium
 import pytest
+import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 from pyftpdlib.authorizers import DummyAuthorizer
@@ -49,6 +51,12 @@ def test_each_kind_of_file_gives_the_same_fields(tools, tmp_path):
     for kind in ("pdf", "form", "table", "text"):
         getattr(tools.render, kind)(tmp_path / f"{kind}.wrong suffix", title, fields)
     tools.render.pdf(tmp_path / "no copying.pdf", title, fields, owner_password="owner")
+    with xlsxwriter.Workbook(tmp_path / "merged.xlsx") as book:
+        book.add_worksheet("空白")
+        sheet = book.add_worksheet()
+        for row, (label, value) in enumerate(fields.items(), 3):
+            sheet.merge_range(row, 1, row, 2, f"{label}：")
+            sheet.merge_range(row, 3, row, 8, str(value))
     for encoding in ("utf-8-sig", "utf-16", "gbk"):
         write(tmp_path / f"{encoding}.txt", "\r\n".join(tools.render.lines(title, fields)).encode(encoding))
         for mark in ",;\t":
@@ -72,6 +80,7 @@ def test_a_file_that_cannot_be_judged_goes_to_a_person_with_the_cause(tools, tmp
     tools.render.text(tmp_path / "date.txt", title, fields | {"事故日期": "03/04/2026"})
     tools.render.text(tmp_path / "early.txt", title, fields | {"申请日期": "2025-12-31"})
     tools.render.text(tmp_path / "below.txt", title, fields | {"诊断结论": "", "签名": "张三"})
+    tools.render.workbook(tmp_path / "gap.xlsx", [*list(fields.items())[:5], ["诊断结论", "", "签名", "张三"]])
     samples = RECIPE / "samples"
     for path, cause in {
         tmp_path / "blank.pdf": "is blank",
@@ -84,6 +93,7 @@ def test_a_file_that_cannot_be_judged_goes_to_a_person_with_the_cause(tools, tmp
         write(tmp_path / "program", b"\x7fELF\0\0"): "no PDF, picture, workbook",
         write(tmp_path / "letter.txt", "Dear Sir"): "not found: Claim number",
         tmp_path / "below.txt": "not found: Diagnosis",
+        tmp_path / "gap.xlsx": "not found: Diagnosis",
         tmp_path / "two.xlsx": "several claims",
         tmp_path / "date.txt": "'03/04/2026' is unclear",
         tmp_path / "early.txt": "before the accident",
@@ -154,6 +164,9 @@ def test_a_date_however_it_is_written(tools, day):
         "%d-%b-%Y",
     ):
         assert tools.claim_form.day(day.strftime(form)) == day
+    for form in ("%d.%m.%Y", "%-m/%-d/%Y"):
+        with suppress(*[tools.claim_form.Unclear] * (day.month != day.day <= 12)):
+            assert tools.claim_form.day(day.strftime(form)) == day
 
 
 @pytest.fixture

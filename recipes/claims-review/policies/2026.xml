@@ -47,7 +47,7 @@
     <keywords>自残, 故意, 盗窃, 偷, 斗殴, 打架, 私人恩怨, 犯罪,
       deliberate, on purpose, self-inflict, steal, theft, fight, brawl, arrested</keywords>
   </clause>
-  <clause id="4.3" circumstance="fault" decision="reject">
+  <clause id="4.3" circumstance="reckless" decision="reject">
     <zh>上下班途中发生交通事故，本人负主要或全部责任的，不认定为工伤。</zh>
     <en>A traffic accident on the way to or from work is not covered if the employee was mainly or wholly at
       fault.</en>

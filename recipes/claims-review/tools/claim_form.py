@@ -61,6 +61,10 @@ def day(text: str) -> date:
     with suppress(ValueError):
         if parts := re.match(r"(\d{4}) ?[-/.年] ?(\d\d?) ?[-/.月] ?(\d\d?)(?!\d)|(\d{4})(\d\d)(\d\d)$", text):
             return date(*(int(part) for part in parts.groups() if part))
+        if parts := re.match(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})(?!\d)", text):
+            low, high = sorted((int(parts[1]), int(parts[2])))
+            if high > 12 or low == high:  # or either might be the month
+                return date(int(parts[3]), low, high)
     for form in _NAMED_MONTHS:
         with suppress(ValueError):
             return datetime.strptime(re.sub("[-, ]+", " ", text), form).date()

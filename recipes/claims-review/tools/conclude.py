@@ -16,7 +16,7 @@ def conclude(claim: Json, verdict: Json | None, similar: Json | None) -> Json:
     hits = {each["id"]: each["keywords"] for each in claim["clauses"] if each["keywords"]}
     by_keywords = max(  # an exclusion comes first
         (each for each in claim["clauses"] if each["keywords"]),
-        key=lambda each: (each["decision"] != "approve", len(each["keywords"])),
+        key=lambda each: (each["decision"] != "approve", each is clause, len(each["keywords"])),
         default=None,
     )
     doubt = None if claim["settled"] else _doubt(claim, verdict, clause, by_keywords)

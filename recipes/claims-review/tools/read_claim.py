@@ -6,7 +6,7 @@ import io
 import json
 import sys
 from contextlib import suppress
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 
 import pypdfium2 as pdfium
@@ -64,12 +64,22 @@ def _page(page: pdfium.PdfPage, *, has_form: bool) -> tuple[str, bool]:
 def _workbook(content: bytes) -> Pages:
     try:
         book = calamine.load_workbook(io.BytesIO(content))
-        sheets = [book.get_sheet_by_name(name).to_python() for name in book.sheet_names]
+        return [
+            (_table(_rows(book.get_sheet_by_name(name, load_merged_cells=True))), False) for name in book.sheet_names
+        ]
     except calamine.CalamineError as error:
         if "EncryptedPackage".encode("utf-16-le") in content or isinstance(error, calamine.PasswordError):
             raise _ENCRYPTED from error
         raise Unclear("文件已损坏，或不是 Excel 工作簿", "The file is damaged, or not an Excel workbook") from error
-    return [(_table([[_cell(each) for each in row] for row in rows]), False) for rows in sheets]
+
+
+def _rows(sheet: calamine.CalamineSheet) -> list[list[str]]:
+    """A cell that spans several columns fills them all."""
+    rows = [[_cell(each) for each in row] for row in sheet.to_python(skip_empty_area=False)]
+    for (top, left), (_, right) in sheet.merged_cell_ranges or ():
+        for row in rows[top : top + 1]:
+            row[left : right + 1] = row[left : left + 1] * len(row[left : right + 1])
+    return rows
 
 
 def _cell(value: object) -> str:
@@ -84,10 +94,11 @@ def _table(rows: list[list[str]]) -> str:
     """As `label: value` lines. Values stand beside their labels, or under a header, wherever that is."""
     lines, header = [], []
     for row in ([" ".join(cell.split()) for cell in row] for row in rows):
-        cells = list(filter(None, row))
+        cells = [cell for cell, _ in groupby(row)]
         if sum(map(is_label, cells)) > 3:
             header = row
-        elif header and len(cells) > 1:  # one cell alone is a note
+            lines.append(",".join(cells))
+        elif header and sum(map(bool, cells)) > 1:  # one cell alone is a note
             lines += [f"{label.rstrip(':：')}: {value}" for label, value in zip(header, row, strict=False)]
         else:
             for before, cell in pairwise(["", *cells]):

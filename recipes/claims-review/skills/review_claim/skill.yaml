@@ -20,10 +20,10 @@ steps:
     when: "{{claim.account}}"
     instructions: |
       Say in what circumstance the employee was hurt.
-      work: doing the job at the workplace
+      work: any accident or attack at the workplace while doing the job
       trip: sent away on business
       commute: a traffic accident on the way to or from work, caused by someone else
-      fault: a traffic accident on the way to or from work, caused by the employee
+      reckless: a traffic accident on the way to or from work, caused by the employee
       disease: an illness from years of dust, noise or chemicals
       home: working from home
       alcohol: drunk or on drugs, wherever it was
@@ -35,12 +35,14 @@ steps:
       - {input: "On the way to work a van hit her bicycle. Police blamed the van.", answer: commute}
       - {input: He fell off the dock during his shift. He had been drinking., answer: alcohol}
       - {input: 到外地出差时摔伤。, answer: trip}
+      - {input: 上班路上被汽车撞伤，对方负全责。, answer: commute}
+      - {input: "Sent to a customer abroad, he fell on their stairs.", answer: trip}
       - {input: Ten years of grinding stone have scarred his lungs., answer: disease}
-      - {input: "Driving home from work, he ran a red light and crashed.", answer: fault}
+      - {input: "Driving home from work, he ran a red light and crashed.", answer: reckless}
       - {input: 在车间操作机器时手被夹伤。, answer: work}
       - {input: "Working from home, she tripped on the laptop's cable.", answer: home}
       - {input: He cut his arm while stealing cable from the yard., answer: misconduct}
-    choices: [work, trip, commute, fault, disease, home, alcohol, misconduct, private]   # the policies' circumstances
+    choices: [work, trip, commute, reckless, disease, home, alcohol, misconduct, private]   # the policies' circumstances
     min_confidence: 0.5
     optional: true
     output: verdict
