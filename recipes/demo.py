@@ -157,11 +157,13 @@ class FarSide:
         url, headers = address + route, {"Authorization": f"Bearer {self.tokens[user]}"}
         if not route.startswith("/"):  # a stand-in's own address
             url, headers = route, {}
-        answer = self.http.request(method, url, json=body, headers=headers, timeout=3600).json()
-        if step.get and isinstance(answer, dict) and answer.get("status") in ("queued", "running"):
-            time.sleep(1)
-            return self._answer(step, address)
-        return answer
+        deadline = time.monotonic() + 60  # for a task to hear of its approval
+        while True:
+            answer = self.http.request(method, url, json=body, headers=headers, timeout=3600).json()
+            status = answer["status"] if route.startswith("/tasks/") else None
+            if status not in ("queued", "running") and (status != "pending_approval" or time.monotonic() > deadline):
+                return answer
+            time.sleep(0.5)
 
     def _keep(self, step: Step, answer: Any) -> None:
         text = as_text(answer)

@@ -1,3 +1,8 @@
 model_path: models/chat.gguf
 model_n_ctx: 2048
 workers: 4
+
+# Add the user once: sealift-agent user add scheduler --role ops
+schedules:
+  - {skill: daily_report, at: "07:30", user: scheduler}
+  - {skill: maintain, params: {script: clean_up}, at: "02:30", user: scheduler}

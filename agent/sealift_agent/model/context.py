@@ -26,10 +26,6 @@ def said(role: str, text: str) -> Json:
     return {"role": role, "content": text}
 
 
-def asking(text: str) -> Prompt:
-    return Prompt([said("user", text)])
-
-
 def fit(prompt: Prompt, room: int, count: Callable[[str], int], beside: str = "") -> list[Json]:
     """Whole turns are dropped, oldest first, and then whole exchanges but for the last. `beside` takes room too."""
     head = [said("system", prompt.system)] if prompt.system else []
