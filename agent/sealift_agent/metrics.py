@@ -6,6 +6,8 @@ _SECONDS = (0.005, 0.02, 0.1, 0.5, 2, 10, 60, 300)
 
 TASKS = Histogram("sealift_task_seconds", "Finished tasks", ["status"], buckets=_SECONDS)
 UNFINISHED = Gauge("sealift_tasks_unfinished", "Tasks that are queued or running")
+PENDING = Gauge("sealift_approvals_pending", "Requests that wait for an approver")
+UNSETTLED = Gauge("sealift_unknowns_unsettled", "Unknown outcomes that nobody has settled")
 REFUSALS = Counter("sealift_refusals", "Requests that never became tasks", ["error_code"])
 TOOL_CALLS = Histogram("sealift_tool_seconds", "Calls through the gateway", ["tool", "outcome"], buckets=_SECONDS)
 TOOL_UP = Gauge("sealift_tool_up", "Whether the tool answered its last probe", ["tool"])

@@ -20,6 +20,7 @@ ALTER TABLE tasks ADD COLUMN session TEXT;
 CREATE INDEX IF NOT EXISTS unfinished ON tasks (accepted, place) WHERE status IN ('queued', 'running');
 CREATE INDEX IF NOT EXISTS running ON tasks (holder) WHERE status = 'running';
 CREATE INDEX IF NOT EXISTS tasks_by_owner ON tasks (owner, accepted);
+CREATE INDEX IF NOT EXISTS tasks_by_session ON tasks (owner, session, accepted) WHERE session IS NOT NULL;
 CREATE TABLE IF NOT EXISTS journal (
     task_id TEXT, position TEXT, name TEXT NOT NULL, digest TEXT NOT NULL, writes INTEGER NOT NULL,
     started DOUBLE PRECISION NOT NULL, duration_ms DOUBLE PRECISION, result TEXT, PRIMARY KEY (task_id, position));
@@ -65,4 +66,5 @@ CREATE TABLE IF NOT EXISTS audit_lines (
     instance TEXT, seq BIGINT, time TEXT NOT NULL, trace_id TEXT, who TEXT, step_name TEXT NOT NULL, status TEXT,
     line TEXT NOT NULL, PRIMARY KEY (instance, seq));
 CREATE INDEX IF NOT EXISTS audit_by_trace ON audit_lines (trace_id);
+CREATE INDEX IF NOT EXISTS audit_by_user ON audit_lines (who, time);
 CREATE INDEX IF NOT EXISTS audit_by_time ON audit_lines (time)

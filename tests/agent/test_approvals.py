@@ -183,7 +183,7 @@ def test_an_approved_call_that_fails_or_is_interrupted_is_not_sent_again(site, b
     assert site.post(f"/admin/interrupt/{stopped['task_id']}", {}, "root").json()["status"] == "interrupted"
     released.set()
     assert [each["arguments"]["to"] for each in site.get("/unknowns", "boss").json()] == ["b", "a"]
-    assert paid(backend) == ["a", "b"]
+    assert paid(backend) == ["a", "b"] and "sealift_unknowns_unsettled 2.0" in site.get("/metrics").text
 
 
 @pytest.mark.parametrize("approved_first", [False, True])
@@ -274,5 +274,6 @@ def test_one_user_cannot_fill_the_inbox_or_the_queue(site):
     site.configure("queue_size: 2")
     answers = [site.start().execute("pay", to=0), site.execute("pay", to=1), site.execute("pay", to=2)]
     assert [answer.get("error_code") for answer in answers] == [None, None, "too_many_approvals"]
+    assert "sealift_approvals_pending 2.0" in site.get("/metrics").text
     assert site.execute("pay", "bo", to="x" * 1_000_000)["error_code"] == "input_too_large"
     assert site.execute("pay", "bo", to=3)["status"] == "pending_approval"

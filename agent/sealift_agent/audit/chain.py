@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pydantic_core
+
 from sealift_agent import values
 
 PRUNED = "audit:pruned"
@@ -46,7 +48,7 @@ def unseal(line: bytes) -> dict[str, Any] | None:
     if not (found := _SEALED.fullmatch(line)) or hashlib.sha256(found[1]).hexdigest().encode() != found[2]:
         return None
     try:
-        facts = dict(json.loads(line))
+        facts = dict(pydantic_core.from_json(line))
     except ValueError:
         return None
     return facts if isinstance(facts.get("seq"), int) and {"prev", "step_name"} <= facts.keys() else None

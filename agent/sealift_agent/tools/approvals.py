@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Literal
 
-from sealift_agent import values
+from sealift_agent import metrics, values
 from sealift_agent.audit.log import AuditLog
 from sealift_agent.database import Database, Row, Transaction
 from sealift_agent.errors import Failure, Suspended
@@ -61,6 +61,8 @@ class Approvals:
     ) -> None:
         """`effect_of` gives a digest of what a tool does in this release."""
         self._database, self._audit, self._escalations, self._effect_of = database, audit, escalations, effect_of
+        pending = "SELECT count(*) FROM approvals WHERE status = 'pending'"
+        metrics.PENDING.set_function(lambda: database.run(pending)[0][0])
         self.on_wake: Callable[[Sequence[Row]], None] = lambda tasks: None
 
     # For a task

@@ -15,7 +15,7 @@ from sealift_agent.database import STATE_UNAVAILABLE, Database, Row
 from sealift_agent.errors import Doubt, Failure, Fault, Halt, Suspended, Unreached, data_of
 from sealift_agent.run import Result, Run
 from sealift_agent.schemas import Json
-from sealift_agent.tools import effects, paths
+from sealift_agent.tools import effects, paths, results
 from sealift_agent.tools.approvals import WAITING, Approvals
 from sealift_agent.tools.breaker import Breaker
 from sealift_agent.tools.cache import Cache
@@ -190,7 +190,7 @@ class Gateway:
                     if approval and not attempt and not self.approvals.claim(run, approval):
                         run.retract(position)
                         raise self.approvals.suspension(run, approval)
-                    data = _shaped(tool, run.wait(self._execute(tool, call)))  # 7, 8
+                    data = results.shaped(tool, run.wait(self._execute(tool, call)))  # 7, 8
                 break
             except Fault as fault:
                 was_reached |= not isinstance(fault, Unreached)
@@ -221,7 +221,11 @@ class Gateway:
             raise fault
         facts["fallback_after"] = fault.code
         other = tool.fallback.tool
-        data = _allowed(tool, data_of(self.call(run, f"{position}/f", other, given))) if other else tool.fallback.value
+        data = (
+            results.allowed(tool, data_of(self.call(run, f"{position}/f", other, given)))
+            if other
+            else tool.fallback.value
+        )
         run.lack(position, tool.name, Failure(fault.code, f"{fault.message}; its fallback answered"))
         return data
 
@@ -250,28 +254,3 @@ def _validated(tool: Tool, given: Json, config: Config) -> tuple[Json, list[Path
     if isinstance(tool, FileTool):
         return arguments, [paths.inside(tool.folder, arguments["path"])]
     return paths.admit(tool.takes, arguments, config)
-
-
-def _shaped(tool: Tool, data: Any) -> Any:
-    if complaint := tool.gives.complaint(data):
-        raise Fault("invalid_output", f"the answer of {tool.name} does not fit its output_schema: {complaint}")
-    return _allowed(tool, data)
-
-
-def _allowed(tool: Tool, data: Any) -> Any:
-    def only(value: Any, wanted: list[list[str]]) -> Any:
-        if [] in wanted or value is None:
-            return value
-        if isinstance(value, list):
-            return [only(each, wanted) for each in value]
-        if not isinstance(value, dict):
-            raise Fault("invalid_output", f"the answer of {tool.name} has no fields to choose output_fields from")
-        inner = {key: [rest for first, *rest in wanted if first == key] for key in value}
-        return {key: only(value[key], inner[key]) for key in value if inner[key]}
-
-    if tool.output_fields is None:
-        return data
-    wanted = [name.split(".") for name in tool.output_fields]
-    if isinstance(tool, SqlTool) and isinstance(data, dict) and "rows" in data:
-        return data | {"rows": only(data["rows"], wanted)}
-    return only(data, wanted)

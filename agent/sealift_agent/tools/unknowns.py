@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Literal
 
-from sealift_agent import values
+from sealift_agent import metrics, values
 from sealift_agent.audit.log import AuditLog
 from sealift_agent.database import Database, Row
 from sealift_agent.errors import Failure
@@ -25,6 +25,9 @@ _SETTLE = """UPDATE unknowns SET verdict = :verdict, settler = :user, comment = 
 class Unknowns:
     def __init__(self, database: Database, audit: AuditLog, escalations: Escalations) -> None:
         self._database, self._audit, self._escalations = database, audit, escalations
+        metrics.UNSETTLED.set_function(
+            lambda: database.run("SELECT count(*) FROM unknowns WHERE verdict IS NULL")[0][0]
+        )
 
     def open(self, run: Run, position: str, tool: str, arguments: Json | None, cause: str) -> None:
         """Its id is the idempotency key that the call carried, by which the other system may know it."""
