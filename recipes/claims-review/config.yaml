@@ -5,3 +5,5 @@ model_n_ctx: 4096
 model_max_tokens: 256
 invoke_skill: review_claim
 allowed_input_paths: ['${state_dir}/inbox/.*', './samples/.*']
+schedules:
+  - {skill: review_inbox, every_minutes: 10, user: inbox}

@@ -1,4 +1,4 @@
-users: {clerk: [user, inbox]}
+users: {clerk: [user], inbox: [user, inbox]}
 state: {secrets: stand_ins/secrets}
 stand_ins:
   inbox: {run: [python, stand_ins/inbox.py], port: 9221}
@@ -10,6 +10,11 @@ before_cases:
 cases: ["${STATE}/inbox/cases/held-out.yaml"]
 
 steps:
+  - say: The schedule works through the six files of the FTP inbox
+    run: [timeout, "600", sh, -c, 'until [ "$(ls "${STATE}/receipts" 2> /dev/null | wc -l)" = 6 ]; do sleep 1; done']
+  - {say: What the office system got, name: office, get: "http://127.0.0.1:9280/opinions"}
+  - {say: Nothing is new now, name: inbox_again, user: inbox, post: /execute, json: {skill_name: review_inbox}}
+
   - say: A scan in Chinese
     name: scan
     post: /invoke
@@ -24,10 +29,6 @@ steps:
   - {say: OCR breaks down, run: [chmod, a-x, "${STATE}/../current/env/bin/tesseract"]}
   - {name: without_ocr, post: /invoke, json: *mixed, expect: OCR is down}
   - {run: [chmod, a+x, "${STATE}/../current/env/bin/tesseract"]}
-
-  - {say: The FTP inbox, name: inbox, post: /execute, json: {skill_name: review_inbox}}
-  - {say: Nothing in it is new now, name: inbox_again, post: /execute, json: {skill_name: review_inbox}}
-  - {say: What the office system got, name: office, get: "http://127.0.0.1:9280/opinions"}
 
   - {say: The database and the office system go down, stop: database}
   - {stop: office}

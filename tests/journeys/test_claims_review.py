@@ -47,7 +47,8 @@ def test_without_ocr_the_keywords_advise_and_a_person_decides(answers):
 def test_each_file_of_the_inbox_gets_one_opinion(answers):
     names = sorted(path.name for path in (RECIPE / "samples").iterdir())
     opinions = {each["audit_trace"]["file"]["name"]: each for each in answers["office"]}
-    assert (answers["inbox"]["status"], sorted(opinions), len(answers["office"])) == ("success", names, len(names))
+    assert (sorted(opinions), len(answers["office"])) == (names, len(names))
+    assert not any(each["degraded"] for each in answers["office"])
     assert answers["inbox_again"]["result"] == []
     assert opinions["申请表.xlsx"]["decision"] == "supplement"
     assert "needs a password" in opinions["encrypted.pdf"]["reason"]

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-MOST_FILES = 50  # in one round
+MOST_FILES = 30  # in one round, which should end before the next
 MOST_BYTES = 50_000_000  # the config's max_input_size_bytes
 SETTLE = 2  # seconds for which a file must not change
 _UNFINISHED = re.compile(r"(\.|~\$).*|.*\.(part|filepart|tmp)|thumbs\.db", re.IGNORECASE)
@@ -70,8 +70,9 @@ def fetch(server: ftplib.FTP, spool: Path, receipts: Path) -> list[dict[str, str
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
-                with path.open("wb") as file:
+                with (part := path.with_name(".part")).open("wb") as file:
                     server.retrbinary(f"RETR {name}", file.write)
+                part.replace(path)  # a round that runs late may be reading it
                 arrival["file_path"] = str(path)
             except ftplib.error_perm as error:
                 arrival["problem"] = f"FTP 服务器拒绝下载\nThe FTP server refused the file: {error}"
