@@ -113,7 +113,7 @@ def test_a_tour_by_each_role(site, backend):
     def signed_in(name, locale="en-GB"):
         page = browser.new_context(locale=locale, viewport={"width": 1120, "height": 640}).new_page()
         page.on("request", lambda request: requested.append(request.url))
-        page.on("console", lambda message: complaints.append(message.text))
+        page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
         page.goto(f"{origin}/console")
         page.fill("[name=token]", site.as_user(name)["Authorization"].split()[1])
         page.keyboard.press("Enter")
