@@ -3,7 +3,7 @@ from datetime import datetime
 
 import pytest
 
-from agents import on_postgres
+from agents import on_both, on_postgres
 from sealift_agent.config import Schedule
 from sealift_agent.tasks.schedules import turn
 from support import wait_for
@@ -43,3 +43,14 @@ def test_a_scheduled_skill_runs_once_whatever_the_hosts_and_restarts(site, backe
     site.start()
     time.sleep(1.5)
     assert [(each.json, each.headers["X-Sealift-User"]) for each in backend.requests] == [({"days": 30}, "ann")]
+
+
+@on_both
+def test_a_turn_waits_for_the_one_before(site, backend):
+    backend.routes["/slow"] = lambda _: time.sleep(2.5)
+    site.tool("slow", f"endpoint: '{backend.url}/slow', read_only: true")
+    site.skill("slow", "steps: [{tool: slow}]")
+    site.configure("schedules: [{skill: slow, user: ann, every_minutes: 0.01}]")
+    site.start()
+    wait_for(lambda: len(backend.requests) == 2)
+    assert backend.requests[1].at - backend.requests[0].at >= 2.5

@@ -2,15 +2,13 @@
 
 import os
 import re
-import sys
 
 import pytest
 
+from pages import OFFLINE
 from support import PROGRAMS, REPOSITORY, run
 
 pytestmark = pytest.mark.slow
-
-LOOPBACK_UP = "import pyroute2; pyroute2.IPRoute().link('set', index=1, state='up')"
 
 
 def follow(page, *shell, **how):
@@ -24,8 +22,5 @@ def test_the_page_works_as_it_is_written(tmp_path):
     _, staging, far_side = re.split(r"## [15]\. ", (REPOSITORY / "docs/tutorial.md").read_text())
     follow(staging, "bash", cwd=tmp_path, env={"PATH": f"{PROGRAMS}:{os.environ['PATH']}"})
 
-    # No network, nothing of staging's environment, and no process that outlives the test
-    isolated = "unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc"
-    prepare = f'"$0" -c "{LOOPBACK_UP}" && env -i HOME="$HOME" PATH=/usr/bin:/bin bash "$@"'
-    how = {"cwd": tmp_path / "leave-desk/media", "env": {"HOME": str(tmp_path)}}
-    follow(far_side, *isolated, "bash", "-c", prepare, sys.executable, **how)
+    bare = "env", "-i", f"HOME={tmp_path}", "PATH=/usr/bin:/bin"
+    follow(far_side, *OFFLINE, *bare, "bash", cwd=tmp_path / "leave-desk/media")

@@ -10,6 +10,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
+from pages import blocks, follow
 from sealift.cache import Cache
 from sealift.rehearsal import system
 from services import Service
@@ -63,8 +64,10 @@ def test_an_image_is_pushed_pulled_by_standard_clients_and_starts(project, regis
     push = "push", project.bundle, f"{registry}/apps/app", "--base", f"{registry}/site/base:v1", "--json", "--trust"
     sealift(*push, stranger.public, env=login, code=3)
     assert "401" in sealift(*push, project.key.public, code=1).stderr
-    pushed = sealift(*push, project.key.public, "--kubernetes", tmp_path / "app.yaml", env=login).json
-    assert sealift(*push, project.key.public, env=login).json == pushed
+    shutil.copy(project.bundle, tmp_path), shutil.copy(project.key.public, tmp_path / "trust.jsonl")
+    ours = {"base/ubi8:8.10": "site/base:v1", "registry.example": registry}
+    first = follow(blocks("docs/fleets.md")[0], tmp_path, ours, env=login)
+    assert (pushed := sealift(*push, project.key.public, env=login).json)["digest"] in first
 
     pull = "skopeo", "--insecure-policy", "copy", "--src-tls-verify=false", "--src-creds", LOGIN
     run(*pull, f"docker://{registry}/apps/app:1.0.0", f"oci:{tmp_path}/pulled:app")

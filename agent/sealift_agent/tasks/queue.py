@@ -93,5 +93,10 @@ class Queue:
             self.workers.interrupt(task_id)
         return self.awaiting(task_id)
 
+    def has_unfinished(self, owner: str, key_start: str) -> bool:
+        last = """SELECT 1 FROM tasks WHERE owner = :owner AND retry_key > :start AND retry_key < :start || 'z'
+            AND request IS NOT NULL"""
+        return bool(self._database.run(last, owner=owner, start=key_start))
+
     def count(self) -> int:
         return int(self._database.run(_COUNT)[0][0])

@@ -40,6 +40,8 @@ class Schedules:
             try:
                 if (user := self._users.named(schedule.user)) is None:
                     raise Failure("forbidden", f"there is no user {schedule.user}")
+                if self._queue.has_unfinished(user.name, key.rpartition(":")[0]):
+                    continue
                 self._queue.submit(user, [Execution(skill_name=schedule.skill, params=schedule.params)], key)
                 self._submitted.add(key)
             except Failure as failure:  # it is tried again for as long as it is due
