@@ -19,6 +19,7 @@ from sealift_runtime.disk import remove_tree
 FOLDER, RECIPE = WORK / "tickets", TOP / "recipes/ops-desk"
 CASES = yaml.safe_load((RECIPE / "cases/held-out.yaml").read_bytes())["cases"]
 STEP = yaml.safe_load((RECIPE / "skills/classify_ticket/skill.yaml").read_bytes())["steps"][0]
+WARM_UP = [f"Warm-up ticket {number}" for number in range(8)]
 CORES = str(len(os.sched_getaffinity(0)))
 
 
@@ -45,6 +46,8 @@ def prepare():
 def ops_desk(port):
     headers = {"Authorization": f"Bearer {(FOLDER / 'token').read_text().strip()}"}
     with serving(["sealift-runtime", "start", "--root", "root"], port, FOLDER) as (_, agent):
+        warm_up = {"skill_name": "classify_tickets", "params": {"tickets": [{"id": "", "text": t} for t in WARM_UP]}}
+        agent.post("/execute", json=warm_up, headers=headers).raise_for_status()
         yield lambda _: agent.post("/execute", json={"skill_name": "triage"}, headers=headers).raise_for_status()
 
 
@@ -63,16 +66,19 @@ def hand_built(examples):
     told = {"MODEL": f"http://127.0.0.1:{model_port}", "TICKETS": "http://127.0.0.1:9101", "PROMPT": json.dumps(prompt)}
     with (
         serving(api, port, FOLDER, ENV | told, "/docs") as (_, client),
-        serving(model, model_port, FOLDER, ENV, "/v1/models"),
+        serving(model, model_port, FOLDER, ENV, "/v1/models") as (_, engine),
         ThreadPoolExecutor(4) as pool,
     ):
+        for text in WARM_UP:
+            messages = [*prompt, {"role": "user", "content": text}]
+            engine.post("/v1/chat/completions", json={"messages": messages, "max_tokens": 1}).raise_for_status()
         yield lambda tickets: list(
             pool.map(lambda each: client.post("/triage", json=each).raise_for_status(), tickets.get("/tickets").json())
         )
 
 
 def trial(rival):
-    """Seconds, and tickets whose label is right. Each starts healthy, and with nothing cached."""
+    """Seconds, and tickets whose label is right. Each has read its prompt, as in service, and none of the tickets."""
     stand_in = [sys.executable, "stand_ins/tickets.py", "--unlimited"]
     with serving(stand_in, 9101, RECIPE, ENV, "/seen") as (_, tickets), rival as triage:
         started = time.perf_counter()

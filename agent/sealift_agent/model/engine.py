@@ -118,6 +118,7 @@ class Engine(Server):
         return [
             *(str(config.engine_path), "--model", str(config.model_path), "--host", "engine.sock"),
             *("--ctx-size", str(config.model_n_ctx * config.workers), "--parallel", str(config.workers)),
+            *("--kv-unified", "--kv-unified-per-slot", str(config.model_n_ctx)),  # so uneven prompts share a batch
             *("--threads", str(threads), "--cache-ram", "0", "--offline", "--no-ui", "--no-slots"),
             *("--load-mode", "none"),  # mapped weights would be in memory twice, once repacked for the processor
             *(("--lora", str(config.model_lora_path)) if config.model_lora_path else ()),
