@@ -31,6 +31,15 @@ class Numeral(str):
         return int(self) if self.lstrip("-").isdigit() else float(self)
 
 
+def slip(path: Path, line: int) -> str:
+    """What a keyboard or a web page has put on or before the line that YAML refused, and the eye does not see."""
+    lines = path.read_text(errors="replace").split("\n")
+    for number in range(min(line, len(lines)), max(line - 3, 0), -1):
+        if found := re.match(r"[ -]*+[\w.-]*+:?([\xa0\u3000：])", lines[number - 1]):
+            return f"; line {number} has {'a full-width colon' if found[1] == '：' else 'a space of another kind'}"
+    return ""
+
+
 class Document:
     def __init__(self, path: Path, *, as_text: bool = False, header_only: bool = False) -> None:
         """`as_text` leaves every value as it was typed. `header_only` reads between a Markdown file's `---` lines."""
@@ -50,7 +59,7 @@ class Document:
         except (yaml.YAMLError, RecursionError) as error:
             line = getattr(getattr(error, "problem_mark", None), "line", 0) + 1
             cause = getattr(error, "problem", None) or str(error).partition("\n")[0]
-            raise UsageError(f"{self.path}:{line}: expected UTF-8 YAML: {cause}") from error
+            raise UsageError(f"{self.path}:{line}: expected UTF-8 YAML: {cause}{slip(path, line)}") from error
         self.content: Any = top and self._plain(top, ())
 
     def describe(self, problems: Iterable[Problem], within: Location = ()) -> list[str]:

@@ -12,7 +12,7 @@ from sealift_agent.errors import Failure
 
 Variables = Mapping[str, Any]
 
-_BRACES = re.compile(r"\{\{(?!\{)(.*?)\}\}", re.DOTALL)
+_BRACES = re.compile(r"\{\{(?!\{)((?:(?!\{\{).)*?)\}\}", re.DOTALL)
 _REFERENCE = re.compile(r"\s*([\w-]+(?:\.[\w-]+)*)(\??)\s*(?:\|\s*(length|lines)\s*)?")
 _CONDITION = re.compile(r"(not\s+)?(\{\{[^{}]*\}\})(?:\s*(==|!=|>=|<=|>|<|contains\b|in\b)\s*(.+))?", re.DOTALL)
 _ORDER = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
