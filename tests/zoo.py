@@ -83,9 +83,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
         if server.token and self.headers["Authorization"] != f"Bearer {server.token}":
             return self.send_error(401)
         if path.startswith("/api/"):
-            return self.answer(
-                200, json.dumps(self.tree() if "/tree/" in path else {"id": "o/r", "sha": "c" * 40}).encode()
-            )
+            return self.answer(200, json.dumps(self.tree() if "/tree/" in path else server.info).encode())
         file = server.folder / re.sub(r"^/(.*/resolve/\w+/)?", "", path)
         size = file.stat().st_size
         first, last = map(int, re.findall(r"\d+", self.headers["Range"]))
@@ -103,6 +101,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
             listed = {"type": "file", "path": str(file.relative_to(self.server.folder)), "size": size}
             listed["oid"] = hashlib.sha1(b"blob %d\0" % size + content).hexdigest()
             lfs = {"oid": hashlib.sha256(content).hexdigest(), "size": size, "pointerSize": 130}
+            lfs |= {"oid": "*" * 64} if self.server.hides_digests else {}
             return listed if file.suffix == ".json" else listed | {"lfs": lfs}
 
         return [entry(file) for file in self.server.folder.rglob("*") if file.is_file()]
@@ -123,6 +122,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
 def hub(folder, token=None):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.folder, server.token, server.sent, server.spoil = folder, token, [], lambda name, start, body: body
+        server.info, server.hides_digests = {"id": "o/r", "sha": "c" * 40}, False
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.env = {"HF_ENDPOINT": server.url, "HF_TOKEN": token or ""}
         threading.Thread(target=server.serve_forever, args=[0.02]).start()

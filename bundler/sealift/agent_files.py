@@ -7,11 +7,10 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from sealift.pack.payload import Payload
-from sealift.recipe import agent_config
+from sealift.recipe import agent_errors
 from sealift.recipe.reader import RecipeFile
 from sealift_agent import config, release
 from sealift_agent.config import Config, has_a_password
-from sealift_agent.errors import AgentError
 from sealift_agent.skills.catalog import Catalog
 from sealift_agent.tools.spec import Local, McpTool, Remote, SqlTool
 from sealift_runtime.errors import UsageError
@@ -23,7 +22,7 @@ class Found(NamedTuple):
 
 
 def add_and_check(source: RecipeFile, payload: Payload) -> Found | None:
-    if (written := agent_config.read(source)) is None:
+    if (written := source.agent_config) is None:
         return None
     for path in (written.tools_config_path, written.skills_dir):
         if not path.is_relative_to(written.folder):
@@ -36,14 +35,9 @@ def add_and_check(source: RecipeFile, payload: Payload) -> Found | None:
             payload.add_file(dest, path, "tools_config_path")
     with tempfile.TemporaryDirectory() as scratch:
         _mirror(payload, top := Path(scratch, "release").resolve())
-        try:
+        with agent_errors.explained(inside=top, remedy="What a tool runs must be among the recipe's `files`."):
             settings = config.load(top / Path(source.recipe.config or "").name)
             catalog = Catalog(settings)
-        except AgentError as error:
-            message, *problems = str(error).replace(f"{top}/", "").split("\n  ")
-            raise UsageError(
-                message, problems, remedy="What a tool runs must be among the recipe's `files`."
-            ) from error
     shipped = {Path(member.source).resolve() for member in payload.members.values() if isinstance(member.source, str)}
     if inside := [path.name for path in _secrets(settings, catalog) if path in shipped or path.is_relative_to(top)]:
         remedy = "Name a file on the host, by its whole path or under ${state_dir}/."

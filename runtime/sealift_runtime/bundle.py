@@ -60,14 +60,13 @@ class Bundle:
         self.length = self._offset + container.TRAILER_LENGTH
         source.expect_length(self.length)
 
-        self.entries: list[table.Entry] = []
-        self.table = bytearray()
+        self.table = table.Table(b"")
         self._pieces: Callable[[], Iterator[tar.Piece]] = lambda: iter(())
         if self.packing.delta:
             self._difference = self._read_front(table.DIFFERENCE_PATH, self.packing.delta.difference_length)
         else:
             self._take_table(self._read_front(table.TABLE_PATH, self.release.table_length))
-            self._expect(lambda: tar.pieces(self.entries), sum(entry.size for entry in self.entries))
+            self._expect(lambda: tar.pieces(self.table), sum(self.table.sizes))
         self.front_length = self._body[0].offset if self._body else self._offset
 
     def authenticate(self, trust: Trust, at_least: int | None = None) -> Trust:
@@ -77,9 +76,9 @@ class Bundle:
         trust.require_packer(self.packing_envelope, f"the packing of {name}")
         return trust
 
-    def rebase(self, base_table: bytes, base_entries: list[table.Entry]) -> None:
-        self._take_table(delta.apply(base_table, self._difference, self.release.table_length))
-        carried = delta.carried(self.entries, base_entries)
+    def rebase(self, base: table.Table) -> None:
+        self._take_table(delta.apply(base.content, self._difference, self.release.table_length))
+        carried = delta.carried(self.table, base)
         self._expect(lambda: delta.pieces(carried), sum(span.length for span in carried))
 
     def require_full(self, remedy: str) -> None:
@@ -190,10 +189,10 @@ class Bundle:
     def _take_table(self, content: bytearray) -> None:
         if hashlib.sha256(content).hexdigest() != self.release.table_sha256:
             raise MalformedError(f"{table.TABLE_PATH} is not the file table that the release names")
-        self.table, self.entries = content, table.decode(content)
+        self.table = table.Table(content)
         if config := self.release.config:
-            sizes = [entry.size for entry in self.entries if entry.path == config.path and entry.type == "file"]
-            if not sizes or sizes[0] > documents.MAX_CONFIG:
+            entry = self.table.get(config.path)
+            if not entry or entry.type != "file" or entry.size > documents.MAX_CONFIG:
                 raise MalformedError(f"the config {config.path} is not a file of at most {documents.MAX_CONFIG} bytes")
 
     def _expect(self, pieces: Callable[[], Iterator[tar.Piece]], claimed: int) -> None:
@@ -276,7 +275,7 @@ class Bundle:
         if located.position < self._body_start:
             yield table.TABLE_PATH
         start = self._body_start
-        for entry in () if self.packing.delta else self.entries:
+        for entry in () if self.packing.delta else self.table:
             end = start + len(tar.header(entry)) + entry.size + len(tar.padding(entry.size))
             if start < located.position + located.segment.length and end > located.position:
                 yield entry.path

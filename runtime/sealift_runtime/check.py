@@ -1,9 +1,10 @@
 """Hold an installed release against its signature: every byte, and every name."""
 
 import hashlib
+import itertools
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,9 @@ from sealift_runtime.workers import run_jobs
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK  # never wait on a pipe that took a file's place
 _NEVER = stat.S_ISUID | stat.S_ISGID | stat.S_IWGRP | stat.S_IWOTH
 _READ = 256 << 10  # small enough to stay in the processor's cache between the read and the hash
-_BATCH = 400
+_BATCH = 8 << 20  # bytes of hashing, for one job
+_PER_FILE = 16 << 10  # opening a file takes as long as hashing so many bytes
+_A_FILE = Entry("", "file")
 _DOCUMENTS = [Entry(table.METADATA, "dir"), Entry(table.RELEASE_PATH, "file"), Entry(table.TABLE_PATH, "file")]
 _UNPACKED_BY_TAR = {path.encode() for path in (table.PACKING_PATH, table.SEGMENTS_PATH, table.TRUST_PATH)}
 
@@ -38,11 +41,11 @@ def read_envelope(folder: Path) -> envelope.Envelope:
         raise _changed(folder, [f"changed: {error.message}"]) from error
 
 
-def read_table(folder: Path, sha256: str, most: int = table.MAX_TABLE) -> bytes:
+def read_table(folder: Path, sha256: str, most: int = table.MAX_TABLE) -> table.Table:
     listing = _read(folder, table.TABLE_PATH, most)
     if hashlib.sha256(listing).hexdigest() != sha256:
         raise _changed(folder, [f"changed: {table.TABLE_PATH}"])
-    return listing
+    return table.Table(listing)
 
 
 def authenticate(folder: Path, trust: Trust) -> Installed:
@@ -55,32 +58,94 @@ def authenticate(folder: Path, trust: Trust) -> Installed:
     return Installed(folder, signed.digest, documents.Release.decode(signed.payload), signers)
 
 
-def check(installed: Installed) -> list[Entry]:
-    """Raise with every changed, missing and extra file, or return the entries that were proven."""
+def check(installed: Installed) -> table.Table:
+    """Raise with every changed, missing and extra file, or return the table that was proven."""
     folder, release = installed.folder, installed.release
-    entries = table.decode(read_table(folder, release.table_sha256, release.table_length))
-    problems, files = _compare_names(os.fsencode(folder), entries)
-    problems |= compare_content(folder, (span for entry in files for span in spans_to_check(entry)))
-    if release.config and any(entry.path == release.config.path for entry in files):
+    listing = read_table(folder, release.table_sha256, release.table_length)
+    problems = _compare_names(os.fsencode(folder), listing)
+    absent = set(problems)
+    large = (span for entry in listing.unusual if entry.path not in absent for span in spans(entry))
+    small = (entry for entry in listing if entry.type == "file" and len(entry.chunks) < 2 and entry.path not in absent)
+    batches = _in_turns(_batches(large), _batches(map(_only_span, small)))
+    problems |= _compare_batches(folder, batches, sum(listing.sizes))
+    if release.config and release.config.path not in absent:
         problems |= config_problem(folder, release.config)
     if problems:
         error = _changed(folder, [problems[path] for path in sorted(problems)])
         if release.config and release.config.path in problems:
             error.remedy += " Settings are changed with `sealift-runtime config set KEY=VALUE`."
         raise error
-    return entries
+    return listing
 
 
-def spans_to_check(entry: Entry) -> Iterable[Span]:
-    return spans(entry) if entry.size else [Span(entry, 0, 0, hashlib.sha256().hexdigest())]
-
-
-def compare_content(folder: Path, wanted: Iterable[Span]) -> dict[str, str]:
+def compare_content(folder: Path, wanted: list[Span]) -> dict[str, str]:
     """Hash these chunks. Returns the problems by path."""
-    batches, problems = _batches(wanted), {}
-    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    return _compare_batches(folder, _batches(wanted), sum(span.length for span in wanted))
+
+
+def config_problem(folder: Path, signed: documents.Config) -> dict[str, str]:
+    found = documents.Config.of(signed.path, _read(folder, signed.path, documents.MAX_CONFIG))
+    if found == signed:
+        return {}
+    digests = f"SHA-256 {found.sha256}, signed {signed.sha256}; MD5 {found.md5}, signed {signed.md5}"
+    return {signed.path: f"changed: {signed.path} ({digests})"}
+
+
+def _compare_names(top: bytes, listing: table.Table) -> dict[str, str]:
+    """Walk the folder without following links. Returns the problems by path."""
+    expected = dict.fromkeys(listing.paths(), _A_FILE)
+    expected |= {entry.path.encode(): entry for entry in listing.unusual + _DOCUMENTS}
+    inert = set() if os.path.basename(os.path.dirname(top)) == b"releases" else _UNPACKED_BY_TAR
+    problems, folders = {}, [b""]
+    while folders:
+        prefix = folders.pop()
+        with os.scandir(top + b"/" + prefix) as items:
+            for item in items:
+                path = prefix + item.name
+                entry = expected.pop(path, None)
+                if item.is_file(follow_symlinks=False) and (entry.type == "file" if entry else path in inert):
+                    continue
+                name, found = path.decode(errors="backslashreplace"), _kind(item)
+                folders += [path + b"/"] * (found == "dir")
+                if entry is None:
+                    problems[name] = f"extra: {name}"
+                elif found != entry.type:
+                    problems[name] = f"changed: {name} (a {found} in place of a {entry.type})"
+                elif found == "link":
+                    if os.readlink(item.path) != entry.target.encode():
+                        problems[name] = f"changed: {name} (should lead to {entry.target})"
+                elif item.stat(follow_symlinks=False).st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+                    problems[name] = f"changed: {name} (others may write to it)"
+    return problems | {name: f"missing: {name}" for name in map(bytes.decode, expected)}
+
+
+def _kind(item: os.DirEntry[bytes]) -> str:
+    return "link" if item.is_symlink() else "dir" if item.is_dir() else "file" if item.is_file() else "device"
+
+
+def _only_span(entry: Entry) -> Span:
+    return Span(entry, 0, *entry.chunks[0]) if entry.chunks else Span(entry, 0, 0, hashlib.sha256().hexdigest())
+
+
+def _batches(wanted: Iterable[Span]) -> Iterator[list[Span]]:
+    batch, room = [], _BATCH
+    for span in wanted:
+        batch.append(span)
+        if (room := room - span.length - _PER_FILE) <= 0:
+            yield batch
+            batch, room = [], _BATCH
+    yield batch
+
+
+def _in_turns(*kinds: Iterator[list[Span]]) -> Iterator[list[Span]]:
+    """Small files are mostly Python's work and large ones are not, so threads on different kinds do not wait."""
+    return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*kinds)))
+
+
+def _compare_batches(folder: Path, batches: Iterable[list[Span]], total: int) -> dict[str, str]:
+    problems, fd = {}, os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        with Progress("checking", sum(span.length for batch in batches for span in batch)) as progress:
+        with Progress("checking", total) as progress:
 
             def work(batch: list[Span], buffer: memoryview) -> None:
                 for span in batch:
@@ -92,67 +157,6 @@ def compare_content(folder: Path, wanted: Iterable[Span]) -> dict[str, str]:
     finally:
         os.close(fd)
     return problems
-
-
-def config_problem(folder: Path, signed: documents.Config) -> dict[str, str]:
-    found = documents.Config.of(signed.path, _read(folder, signed.path, documents.MAX_CONFIG))
-    if found == signed:
-        return {}
-    digests = f"SHA-256 {found.sha256}, signed {signed.sha256}; MD5 {found.md5}, signed {signed.md5}"
-    return {signed.path: f"changed: {signed.path} ({digests})"}
-
-
-def _compare_names(top: bytes, entries: list[Entry]) -> tuple[dict[str, str], list[Entry]]:
-    """Walk the folder without following links. Returns the problems by path, and the files to hash."""
-    expected = {entry.path.encode(): entry for entry in entries + _DOCUMENTS}
-    inert = set() if os.path.basename(os.path.dirname(top)) == b"releases" else _UNPACKED_BY_TAR
-    problems, files, folders = {}, [], [b""]
-    while folders:
-        prefix = folders.pop()
-        with os.scandir(top + b"/" + prefix) as items:
-            for item in items:
-                path = prefix + item.name
-                entry = expected.pop(path, None)
-                if item.is_dir(follow_symlinks=False):
-                    found = "dir"
-                    folders.append(path + b"/")
-                else:
-                    found = "file" if item.is_file(follow_symlinks=False) else "link" if item.is_symlink() else "device"
-                if entry is None and found == "file" and path in inert:
-                    continue
-                if entry is None:
-                    name = path.decode(errors="backslashreplace")
-                    problems[name] = f"extra: {name}"
-                elif found != entry.type:
-                    problems[entry.path] = f"changed: {entry.path} (a {found} in place of a {entry.type})"
-                elif found == "file":
-                    if entry.path not in table.RESERVED:
-                        files.append(entry)
-                elif found == "link":
-                    if os.readlink(item.path) != entry.target.encode():
-                        problems[entry.path] = f"changed: {entry.path} (should lead to {entry.target})"
-                elif item.stat(follow_symlinks=False).st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-                    problems[entry.path] = f"changed: {entry.path} (others may write to it)"
-    problems.update({entry.path: f"missing: {entry.path}" for entry in expected.values()})
-    return problems, files
-
-
-def _batches(wanted: Iterable[Span]) -> list[list[Span]]:
-    """Large chunks, with batches of small files spread evenly among them.
-
-    Small files are mostly Python's work and large chunks are not, so threads on different kinds do not wait.
-    """
-    large: list[list[Span]] = []
-    small: list[list[Span]] = [[]]
-    for span in wanted:
-        if span.length > _READ:
-            large.append([span])
-        elif len(small[-1]) < _BATCH:
-            small[-1].append(span)
-        else:
-            small.append([span])
-    placed = [(index / len(kind), batch) for kind in (small, large) for index, batch in enumerate(kind)]
-    return [batch for _, batch in sorted(placed, key=lambda pair: pair[0])]
 
 
 def _compare_chunk(folder_fd: int, span: Span, buffer: memoryview) -> str | None:

@@ -15,9 +15,14 @@ from sealift_runtime.trust_store import TrustStore
 
 PROGRAM = "sealift-runtime"
 
-_RELEASE = re.compile(r"[^.].*-[0-9a-f]{12}(\.[0-9]+)?")  # the version, the start of the id, and which copy
+_RELEASE = re.compile(r"[^.].*-[0-9a-f]{12}(\.[0-9]+)?")
 _FLOCK = "hhqqi4x"  # struct flock on 64-bit Linux
 _KINDS = ("foreground", "detached", "systemd")  # told by how many bytes the lock covers
+
+
+def folder_name(version: str, release_id: str) -> str:
+    """A release's folder has this name, and a further copy of it a number after that."""
+    return f"{version}-{release_id[:12]}"
 
 
 class Runner(NamedTuple):
@@ -26,8 +31,9 @@ class Runner(NamedTuple):
 
 
 class Root:
-    def __init__(self, path: Path) -> None:
-        self.path = path.resolve()
+    def __init__(self, path: Path, *, resolve: bool = True) -> None:
+        """A path on another host is not resolved on this one."""
+        self.path = path.resolve() if resolve else path
         self.releases = self.path / "releases"
         self.staging = self.releases / ".staging"  # beside its destination, so a rename keeps SELinux labels
         self.current, self.previous, self.staged = (self.path / name for name in ("current", "previous", "staged"))
@@ -72,6 +78,13 @@ class Root:
 
     def kept(self) -> list[Path]:
         return sorted(folder for folder in self.releases.glob("*") if _RELEASE.fullmatch(folder.name))
+
+    def copies(self, version: str, release_id: str) -> list[Path]:
+        return [folder for folder in self.kept() if folder.name.startswith(folder_name(version, release_id))]
+
+    def is_active(self, version: str, release_id: str) -> bool:
+        """By the link alone, since the folder may be gone."""
+        return self.current.resolve().name.startswith(folder_name(version, release_id))
 
     def link(self, folder: Path, link: Path | None = None) -> None:
         """Point `current`, or another of the links, at a release."""

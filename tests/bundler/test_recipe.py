@@ -69,6 +69,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}, *a{n - 
     [
         ("name: again", "recipe.yaml:4: `name` is given twice, here and on line 1"),
         ("files:\n\t- a", "recipe.yaml:5"),
+        ("config:\xa0a.yaml\nagent: true", "line 4 has a space of another kind"),
+        ("config：a.yaml\nagent: true", "line 4 has a full-width colon"),
         ("files: [nowhere]", "recipe.yaml:4: files.source: nowhere does not exist"),
         ("files: [{source: ., dest: ../up}]", "expected a path inside the release"),
         ("target: centos-7", "recipe.yaml:4: target: unknown target 'centos-7'; did you mean `centos7`?"),

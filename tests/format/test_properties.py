@@ -47,7 +47,7 @@ def test_any_tree_survives_packing(key, tree):
     with tempfile.TemporaryDirectory() as top:
         make(Path(top), tree)
         data = pack(Path(top), key)
-    assert {e.path: e.size for e in read(data, key, deep=True).entries if e.type == "file"} == {
+    assert {e.path: e.size for e in read(data, key, deep=True).table if e.type == "file"} == {
         path: len(content) for path, content in expected.items()
     }
     with tarfile.open(fileobj=io.BytesIO(zlib.decompress(data, wbits=31))) as archive:
@@ -66,7 +66,7 @@ def test_python_reads_any_header_as_the_table_says(parts, target):
 def test_the_table_is_json_and_round_trips(paths):
     entries = [table.Entry(path, "file", True, 3, ((1, "a" * 64), (2, "b" * 64))) for path in sorted(paths)]
     encoded = table.encode(entries)
-    assert table.decode(encoded) == entries
+    assert list(table.Table(encoded)) == entries
     assert [json.loads(line)["path"] for line in encoded.split(b"\n")[:-1]] == sorted(paths)
 
 
@@ -84,7 +84,7 @@ GOOD_TABLE = table.encode(
 def test_a_table_has_one_spelling(position, cut, insert):
     mutated = GOOD_TABLE[:position] + insert + GOOD_TABLE[position + cut :]
     with suppress(SealiftError):
-        assert table.encode(table.decode(mutated)) == mutated
+        assert table.encode(table.Table(mutated)) == mutated
 
 
 @settings(max_examples=300)
@@ -165,7 +165,7 @@ def test_a_changed_header_moves_no_weight_chunk(tmp_path, key, name, save):
     cut = []
     for template in ("short", "a much longer template " * 50):
         save(tmp_path / name, template)
-        cut.append(read(pack(tmp_path, key), key, deep=True).entries[0].chunks)
+        cut.append(read(pack(tmp_path, key), key, deep=True).table.get(name).chunks)
     assert cut[0][0] != cut[1][0]
     assert cut[0][1:] == cut[1][1:]
     assert len(cut[0]) >= 4
@@ -177,3 +177,16 @@ def test_a_false_weight_file_is_still_cut_whole(name, magic, header):
         file.write(magic + header + bytes(1000))
         file.flush()
         assert sum(chunks.lengths(file.tell(), chunks.tensor_starts(file.name, file.tell(), name))) == file.tell()
+
+
+def test_an_envelope_may_be_spelled_in_any_way_that_dsse_allows():
+    text = b'{"payload": "-_8", "payloadType": "t", "signatures": [{"sig": "+/8="}], "later": 1}'
+    assert envelope.from_lines(text, "it") == (envelope.Envelope("t", b"\xfb\xff", (("", b"\xfb\xff"),)),)
+
+
+def test_a_long_table_is_read_whole_and_its_bad_line_is_named():
+    entries = [table.Entry(f"{number:06}", "file", size=1, chunks=((1, "a" * 64),)) for number in range(3000)]
+    listing = table.Table(table.encode(entries))
+    assert (list(listing), listing.get("002999"), listing.get("00")) == (entries, entries[-1], None)
+    with pytest.raises(SealiftError, match="line 2501 "):
+        table.Table(listing.content.replace(b'"002500"', b"002500"))

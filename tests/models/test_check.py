@@ -5,7 +5,9 @@ import json
 import pytest
 
 import zoo
+from sealift.fit import memory
 from sealift.models import shape
+from sealift.models.sizes import Group
 from support import sealift, write
 
 GB = 10**9
@@ -177,3 +179,12 @@ def test_a_build_is_refused_by_the_same_judge(project):
     project.describe("target: {disk: 1MB}")
     assert "of disk" in project.build(code=4).stderr
     assert not project.bundle.exists()
+
+
+def test_beside_a_card_the_embeddings_count_against_the_host():
+    dimensions = shape.of_config(zoo.TINY)
+    without, counted = (
+        memory.llama_cpp(8 << 30, [Group("matrix", 32, 700), Group(role, 32, 100)], dimensions, 4096, 1, on_gpu=True)
+        for role in ("output", "embedding")
+    )
+    assert counted.host - without.host == 1 << 30

@@ -240,3 +240,13 @@ def test_labelled_cases_as_people_save_them(tmp_path, saved):
 def test_cases_that_cannot_be_read_say_why(tmp_path, saved, words):
     with pytest.raises(UsageError, match=words):
         texts.read_cases(write(tmp_path / "cases", saved))
+
+
+def test_a_gated_model_is_not_locked_blind_and_a_card_may_list_licences(project, tmp_path):
+    project.describe("models: [{name: chat, source: 'hf:o/r'}]")
+    with zoo.hub(zoo.save_folder(tmp_path / "hub")) as hub:
+        hub.hides_digests, hub.info["cardData"] = True, {"license": ["mit", "cc-by-4.0"]}
+        assert "set HF_TOKEN" in project.lock(env=hub.env, code=1).stderr
+        hub.hides_digests = False
+        project.lock(env=hub.env)
+    assert "mit AND cc-by-4.0" in (project.folder / "sealift.lock").read_text()

@@ -60,7 +60,7 @@ def write(old_path: str, new_path: str, signer: Signer, trust: Trust | None, des
     with open_source(old_path) as old_source, open_source(new_path) as new_source:
         old, new = Bundle(old_source, None), Bundle(new_source, trust, at_least=1)  # the host hashes what it reuses
         _require_a_pair(old, new, signer)
-        carried = delta.carried(new.entries, old.entries)
+        carried = delta.carried(new.table, old.table)
         with output.unnamed_until_done(destination) as fd, tempfile.TemporaryFile(dir=destination.parent) as scratch:
             offsets = itertools.accumulate((span.length for span in carried), initial=0)
             places = {span.sha256: offset for span, offset in zip(carried, offsets, strict=False)}
@@ -77,7 +77,7 @@ def write(old_path: str, new_path: str, signer: Signer, trust: Trust | None, des
                 )
 
             new.unpack(keep, "reading")
-            steps = difference(bytes(old.table), bytes(new.table))
+            steps = difference(bytes(old.table.content), bytes(new.table.content))
             base = documents.Delta(old.release_id, old.release.version, old.release.table_sha256, len(steps))
             packing, front = new.packing._replace(delta=base), parts.front(table.DIFFERENCE_PATH, steps)
             groups: list[list[tar.Piece]] = [[part.tobytes()] for part in front]

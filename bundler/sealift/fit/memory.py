@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from sealift.models.shape import Shape
+from sealift.models.sizes import Group
 
 _BATCH = 512  # the tokens that llama.cpp computes at once
 _SERVER = 30 << 20  # its code and libraries
@@ -20,7 +21,9 @@ class Estimate(NamedTuple):
     per_card: int = 0
 
 
-def llama_cpp(weights: int, shape: Shape | None, context: int, sequences: int, *, on_gpu: bool) -> Estimate:
+def llama_cpp(
+    weights: int, groups: list[Group], shape: Shape | None, context: int, sequences: int, *, on_gpu: bool
+) -> Estimate:
     """For an adapter, or a model of no known shape, only the weights can be counted."""
     if shape is None:
         return Estimate(gpu=weights) if on_gpu else Estimate(weights)
@@ -30,6 +33,8 @@ def llama_cpp(weights: int, shape: Shape | None, context: int, sequences: int, *
     logits = 4 * shape.vocabulary
     own = _SERVER + shape.vocabulary * _PER_WORD + 5 * logits * sequences
     if on_gpu:  # there, room for a whole batch of logits is taken whether it is used or not
+        elements = max(sum(group.elements for group in groups), 1)
+        own += weights * sum(g.elements for g in groups if g.role == "embedding") // elements  # it stays on the host
         return Estimate(own + _CUDA_ON_HOST, weights + cache + _BATCH * logits, compute + _CUDA_CONTEXT)
     return Estimate(weights + cache + compute + own)
 

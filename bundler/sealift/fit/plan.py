@@ -7,7 +7,6 @@ from typing import NamedTuple
 from sealift.engines import cuda, vllm
 from sealift.fit import memory, verdicts
 from sealift.models.catalogue import Entry
-from sealift.recipe import agent_config
 from sealift.recipe.reader import RecipeFile
 from sealift.recipe.targets import Target
 from sealift_runtime.errors import UnfitError, UsageError
@@ -33,7 +32,7 @@ class Plan:
         self._context = self._engine and self._engine.context
         self._sequences = (self._engine and self._engine.sequences) or 1
         self.loaded = [entry for entry in entries if entry.model.loaded and self._engine and self._can_load(entry)]
-        if self._engine and (config := agent_config.read(source)):
+        if self._engine and (config := source.agent_config):
             folder, named = source.locate(source.recipe.config or "").resolve().parent, config.model_files
             self._context, self._sequences = config.model_n_ctx, config.workers
             self.loaded = [entry for entry in self.loaded if (folder / entry.place).resolve() in named]
@@ -51,7 +50,8 @@ class Plan:
                 estimates.append(memory.vllm(self.served.bytes_loaded(entry), shape, self.served.context))
             else:
                 context, on_gpu = self._context or DEFAULT_CONTEXT, bool(self._target.cuda)
-                estimates.append(memory.llama_cpp(form.bytes, shape, context, self._sequences, on_gpu=on_gpu))
+                weights = form.bytes, entry.survey.groups
+                estimates.append(memory.llama_cpp(*weights, shape, context, self._sequences, on_gpu=on_gpu))
             uses |= {
                 "gguf" if entry.is_gguf else entry.survey.format,
                 entry.survey.family or "",

@@ -20,6 +20,7 @@ from sealift_runtime.root import Root
 
 USER = 65532
 ROOT = "/opt/sealift/app"
+FOLDERS = Root(Path(ROOT), resolve=False)
 RUNTIME = f"/opt/sealift/runtime/{frozen.PROGRAM}"
 PLATFORMS = {"x86_64": "amd64", "aarch64": "arm64"}
 
@@ -59,7 +60,7 @@ def push(bundle: Bundle, base: Repository, target: Repository, tag: str, cache: 
                 "Entrypoint": [RUNTIME, "start", "--root", ROOT],
                 "User": f"{USER}:{USER}",
                 "Env": (below.config.get("config") or {}).get("Env") or [],
-                "Volumes": {f"{ROOT}/{name}": {} for name in ("state", "logs")},
+                "Volumes": {str(folder): {} for folder in (FOLDERS.state, FOLDERS.logs)},
                 "Labels": labels,
             },
             "rootfs": {"type": "layers", "diff_ids": [*below.config["rootfs"]["diff_ids"], *(d for _, d in layers)]},
@@ -119,7 +120,7 @@ def _require_free(target: Repository, tag: str, release_id: str) -> None:
 
 def _layer(folder: Path, place: str, into: IO[bytes]) -> tuple[Descriptor, str]:
     """Its descriptor, and the digest of its tar."""
-    written = {f"{ROOT}/{name}".lstrip("/") for name in ("state", "logs", "run")}
+    written = {str(folder).lstrip("/") for folder in FOLDERS.written}
 
     def plain(member: tarfile.TarInfo) -> tarfile.TarInfo:
         owner, is_open = (

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from sealift.fleet.image import PLATFORMS, ROOT, RUNTIME, USER
+from sealift.fleet.image import FOLDERS, PLATFORMS, ROOT, RUNTIME, USER
 from sealift_runtime.bundle import Bundle
 from sealift_runtime.format.operation import SLOW_DISK
 
@@ -31,11 +31,11 @@ def manifests(bundle: Bundle, image: str, name: str) -> str:
         }
 
     limits = {"memory": str(release.operation.memory_limit)} if release.operation.memory_limit else {}
-    scratch = {"logs": f"{ROOT}/logs", "run": f"{ROOT}/run", "tmp": "/tmp"}
+    mounts = {folder.name: str(folder) for folder in FOLDERS.written} | {"tmp": "/tmp"}
     container = {
         "name": name,
         "image": image,
-        "startupProbe": probe(health.timeout + 2 * sum(entry.size for entry in bundle.entries) // SLOW_DISK),
+        "startupProbe": probe(health.timeout + 2 * sum(bundle.table.sizes) // SLOW_DISK),
         "readinessProbe": probe(_PERIOD),
         "livenessProbe": probe(health.stale),
         "resources": {
@@ -49,9 +49,7 @@ def manifests(bundle: Bundle, image: str, name: str) -> str:
             "readOnlyRootFilesystem": True,
             "capabilities": {"drop": ["ALL"]},
         },
-        "volumeMounts": [
-            {"name": key, "mountPath": path} for key, path in ({"state": f"{ROOT}/state"} | scratch).items()
-        ],
+        "volumeMounts": [{"name": key, "mountPath": path} for key, path in mounts.items()],
     }
     pod = {
         "automountServiceAccountToken": False,
@@ -64,8 +62,8 @@ def manifests(bundle: Bundle, image: str, name: str) -> str:
         },
         "containers": [container],
         "volumes": [
-            {"name": "state", "persistentVolumeClaim": {"claimName": name}},
-            *({"name": key, "emptyDir": {}} for key in scratch),
+            {"name": FOLDERS.state.name, "persistentVolumeClaim": {"claimName": name}},
+            *({"name": key, "emptyDir": {}} for key in mounts if key != FOLDERS.state.name),
         ],
     }
     one_writer = {"replicas": 1, "strategy": {"type": "Recreate"}, "selector": {"matchLabels": labels}}

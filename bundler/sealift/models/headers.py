@@ -66,6 +66,10 @@ def reader_for(name: str) -> Callable[[Head], Header] | None:
 
 
 def _header(settings: dict[str, Any], tensors: list[Tensor], own_length: int) -> Header:
+    if odd := [
+        each.name for each in tensors if not all(0 <= n < 1 << 53 for n in (each.row, each.elements, each.length))
+    ]:
+        raise ValueError(f"the tensor {odd[0]:.80} has an impossible size")
     return Header(settings, tensors, max((tensor.start + tensor.length for tensor in tensors), default=own_length))
 
 

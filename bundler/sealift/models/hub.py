@@ -48,11 +48,15 @@ def pin(cache: Cache, source: str) -> HubPin:
         if isinstance(item, RepoFile) and not {"", ".."} & set(item.path.split("/"))
     }
     licence = info.card_data.get("license") if info.card_data else None
+    files = {name: offered[name] for name in selection.select(offered, wanted["file"], source)}
+    if not all(re.fullmatch(r"[0-9a-f]{64}|git:[0-9a-f]+", file.digest) for file in files.values()):
+        remedy = "Accept the model's terms on its page, and set HF_TOKEN."  # anyone may list a gated model's names
+        raise SealiftError(f"Hugging Face does not give the digests of {source}", remedy=remedy)
     return HubPin(
         repo=wanted["repo"],
         commit=str(info.sha),
-        licence=str(licence) if licence else None,
-        files={name: offered[name] for name in selection.select(offered, wanted["file"], source)},
+        licence=(" AND ".join(map(str, licence)) if isinstance(licence, list) else str(licence or "")) or None,
+        files=files,
         signature=offered.get(selection.SIGNATURE),
     )
 

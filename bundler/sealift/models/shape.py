@@ -1,9 +1,9 @@
 """The dimensions of a language model that decide its memory, from a GGUF's settings or a config.json."""
 
 import re
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 _GGUF_KEYS = {
     "block_count": "num_hidden_layers",
@@ -29,15 +29,18 @@ _OLD_KEYS = {
 _FULL_LAYER_EVERY = {r"gemma2|gpt.oss": 2, r"gemma3.*": 6, r"cohere2": 4}  # the others see only a window
 
 
+_Count = Annotated[int, Field(ge=0, lt=1 << 32)]
+
+
 class Shape(BaseModel):
-    width: int
-    feed_forward: int
-    heads: int
-    vocabulary: int
-    trained_context: int | None
-    kv_full: int  # elements of keys and values for each token, over the layers that see all tokens
-    kv_window: int  # and over those that see only the last `window`
-    window: int
+    width: _Count
+    feed_forward: _Count
+    heads: _Count
+    vocabulary: _Count
+    trained_context: _Count | None
+    kv_full: _Count  # elements of keys and values for each token, over the layers that see all tokens
+    kv_window: _Count  # and over those that see only the last `window`
+    window: _Count
 
     def kv_bytes(self, context: int, sequences: int, batch: int = 0) -> int:
         """At 16 bits an element."""

@@ -1,6 +1,5 @@
 """OpenSSF model signatures made with a key: check a publisher's model.sig, and write our own."""
 
-import base64
 import hashlib
 import json
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from sealift.keys import Signer
 from sealift_runtime.errors import DamagedError, UntrustedError, UsageError
 from sealift_runtime.format import keys
-from sealift_runtime.format.envelope import Envelope
+from sealift_runtime.format.envelope import Envelope, from_json
 
 _PAYLOAD_TYPE = "application/vnd.in-toto+json"
 _PREDICATE_TYPE = "https://model_signing/signature/v1.0"
@@ -31,10 +30,9 @@ def signed_listing(signature: bytes, key_file: Path, label: str) -> dict[str, An
     if not isinstance(key, ec.EllipticCurvePublicKey) or key.curve.name not in _HASHES:
         raise UsageError(f"{key_file}: expected a PEM public key for ECDSA P-256, P-384 or P-521")
     try:
-        signed = json.loads(signature)["dsseEnvelope"]
-        envelope = Envelope(_PAYLOAD_TYPE, base64.b64decode(signed["payload"]))
-        proof = base64.b64decode(signed["signatures"][0]["sig"])
-        key.verify(proof, envelope.signed_bytes(), ec.ECDSA(_HASHES[key.curve.name]))
+        envelope = from_json(json.loads(signature)["dsseEnvelope"])._replace(payload_type=_PAYLOAD_TYPE)
+        (proof,) = envelope.signatures  # a Sigstore bundle has exactly one
+        key.verify(proof.sig, envelope.signed_bytes(), ec.ECDSA(_HASHES[key.curve.name]))
         statement = json.loads(envelope.payload)
         if statement["predicateType"] != _PREDICATE_TYPE:
             raise ValueError(f"its type is {statement['predicateType']}")

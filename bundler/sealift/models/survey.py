@@ -51,8 +51,8 @@ def survey(cache: Cache, model: Published) -> Survey:
 
 def takes_tools(template: str) -> bool:
     """Whether it reads the variable `tools`. A template that does not drops them without an error."""
-    code = " ".join(re.findall(r"(?s)\{[{%].*?[%}]\}", re.sub(r"(?s)\{#.*?#\}", "", template)))
-    return bool(re.search(r"(?<![.\w])tools\b", re.sub(r"""(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""", "", code)))
+    code = " ".join(re.findall(r"(?s)\{[{%].*?(?:[%}]\}|\Z)", re.sub(r"(?s)\{#.*?(?:#\}|\Z)", "", template)))
+    return bool(re.search(r"(?<![.\w])tools\b", re.sub(r"""(?s)"(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?""", "", code)))
 
 
 class _Surveyor:

@@ -7,9 +7,7 @@ from urllib.parse import urlsplit
 
 from sealift import start_command
 from sealift.pack.payload import Payload
-from sealift.recipe import agent_config
 from sealift.recipe.reader import RecipeFile
-from sealift_agent.config import Config
 from sealift_runtime.format import table
 from sealift_runtime.format.operation import Health, Operation, Setting
 
@@ -26,10 +24,10 @@ def add_files(payload: Payload) -> None:
 def of(source: RecipeFile, payload: Payload, allowed: dict[str, Setting]) -> Operation:
     recipe, spec = source.recipe, source.recipe.health
     run = start_command.resolve(source, payload, spec.run, "health") if spec.run else []
-    agent = agent_config.read(source)
+    agent = source.agent_config
     has_tls = bool(agent and agent.tls_key_path)  # which the runtime does not speak
     heartbeat = spec.heartbeat or (has_tls and not (spec.url or spec.run))
-    url = spec.url or (None if spec.run or heartbeat else _default_url(source, agent))
+    url = spec.url or (None if spec.run or heartbeat else _default_url(source))
     operation = Operation(
         Health(url, tuple(run), heartbeat, spec.timeout, spec.stale), allowed, recipe.memory_limit or 0
     )
@@ -43,9 +41,9 @@ def of(source: RecipeFile, payload: Payload, allowed: dict[str, Setting]) -> Ope
     return operation
 
 
-def _default_url(source: RecipeFile, config: Config | None) -> str | None:
+def _default_url(source: RecipeFile) -> str | None:
     recipe = source.recipe
-    if config:
+    if config := source.agent_config:
         host, port = config.host, "${port}" if "port" in recipe.settings else config.port
     elif recipe.engine and recipe.engine.name == "vllm" and not recipe.start:
         host, port = recipe.engine.host, recipe.engine.port

@@ -7,7 +7,6 @@ from typing import Any
 
 import yaml
 
-from sealift.recipe import agent_config
 from sealift.recipe.reader import RecipeFile, nearest
 from sealift.recipe.schema import Problem, SettingSpec
 from sealift_runtime.format.operation import PLAIN, Setting
@@ -24,7 +23,7 @@ def of(source: RecipeFile) -> dict[str, Setting]:
         if path.suffix.lower() not in (".yaml", ".yml", ".json"):
             raise ValueError("its name does not end in .yaml, .yml or .json")
         text = path.read_bytes().decode()
-        top, agent = yaml.compose(text, yaml.SafeLoader), agent_config.read(source)
+        top, agent = yaml.compose(text, yaml.SafeLoader), source.agent_config
     except (ValueError, yaml.YAMLError, RecursionError) as error:
         raise source.error([(("settings",), f"they need a `config` of YAML or JSON in UTF-8: {error}")]) from error
     found: dict[str, Setting] = {}

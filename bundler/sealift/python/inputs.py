@@ -19,9 +19,9 @@ from sealift.recipe.schema import Location, Python
 INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
 
 _LOGIN = re.compile(r"(?<=://)[^/\s]*@")
-_URL = re.compile(r"\w+://[^/\s]*@[^\s,]+")
+_URL = re.compile(r"\b\w+://[^/\s]*@[^\s,]+")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_INCLUDE = re.compile(r"(?:-r|-c|--requirement|--constraint)[= ]*(.+)")
+_INCLUDE = re.compile(r"(?:-r|--requirement|(-c|--constraint))[=\s]*(.+)")
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 
 
@@ -37,6 +37,7 @@ class Inputs:
     lines: list[str] = field(default_factory=list)  # a requirements file for uv
     listed: list[str] = field(default_factory=list)  # every line behind it, for the lock's fingerprint
     constraints: list[str] = field(default_factory=list)
+    asked_for: set[str] = field(default_factory=set)  # by a requirement; a constraint installs nothing
     hashes: dict[str, set[str]] = field(default_factory=dict)  # the SHA-256s that a requirements file allows
 
     @classmethod
@@ -55,7 +56,7 @@ class Inputs:
     def require(self, requirement: str, *, wheel_only: bool = False, constraints: Sequence[str] = ()) -> None:
         """Add what the engine needs, unless the recipe has asked for that package in its own words."""
         name = _name_in(requirement)
-        lines = [requirement] * (name not in map(_name_in, self.listed)) + [f"--only-binary {name}"] * wheel_only
+        lines = [requirement] * (name not in self.asked_for) + [f"--only-binary {name}"] * wheel_only
         self.lines += lines
         self.listed += [*lines, *constraints]
         self.constraints += constraints
@@ -85,7 +86,11 @@ class Inputs:
         """Every login that the recipe, its files or uv's variables give. ~/.netrc is read by the clients."""
         found = {}
         for url in self._urls():
-            parts = urlsplit(url)
+            try:
+                parts = urlsplit(url)
+            except ValueError:  # whose words may repeat the password
+                message = f"{without_login(url)} is not a URL; percent-encode any [ or ] in its login"
+                raise self.source.error([(("python",), message)]) from None
             found[parts.netloc.rpartition("@")[2]] = (unquote(parts.username or ""), unquote(parts.password or ""))
         return found
 
@@ -125,26 +130,36 @@ class Inputs:
             raise self.source.error([(at, f"{path} is not a wheel, or a folder with a pyproject.toml")])
         else:
             self.lines.append(item)
-            self._note(item, at)
+            self._note(item, at, is_constraint=False)
 
-    def _read_file(self, path: Path, at: Location, including: tuple[Path, ...]) -> None:
+    def _read_file(self, path: Path, at: Location, including: tuple[Path, ...], *, is_constraint: bool = False) -> None:
         if path.resolve() in including:
             raise self.source.error([(at, f"{path} includes itself")])
         try:
             data = path.read_bytes()
             text = data.decode("utf-16" if data[:2] in (codecs.BOM_LE, codecs.BOM_BE) else "utf-8-sig")
+            if "\0" in text:
+                raise UnicodeError
         except (OSError, UnicodeError) as error:
             cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
             raise self.source.error([(at, f"cannot read {path}: {cause}")]) from error
         for line in re.sub(r"\\[ \t]*\r?\n", " ", re.sub(r"(?m)(^|[ \t])#[^\r\n]*", "", text)).splitlines():
             if include := _INCLUDE.fullmatch(line.strip()):
-                self._read_file(path.parent / include[1].strip("'\""), at, (*including, path.resolve()))
+                if "://" in include[2]:
+                    message = f"{path} includes an address; save that file beside it, so that the lock covers it"
+                    raise self.source.error([(at, message)])
+                inner = path.parent / include[2].strip("'\"")
+                self._read_file(
+                    inner, at, (*including, path.resolve()), is_constraint=is_constraint or bool(include[1])
+                )
             elif line.strip():
-                self._note(line, at)
+                self._note(line, at, is_constraint=is_constraint)
 
-    def _note(self, line: str, at: Location) -> None:
+    def _note(self, line: str, at: Location, *, is_constraint: bool) -> None:
         self.listed.append(" ".join(line.split()))
         name = _name_in(line)
+        if not is_constraint:
+            self.asked_for.add(name)
         if name == "sealift":
             raise self.source.error([(at, "sealift never comes from an index; `agent: true` ships the agent")])
         if allowed := re.findall(r"--hash[= ]sha256:(\w+)", line):

@@ -1,5 +1,6 @@
 """What is wrong with a recipe whose keys are each valid: keys that contradict, and files that are not there."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -30,10 +31,10 @@ def problems(recipe: Recipe, locate: Callable[[str], Path]) -> Iterator[Problem]
     for at, source in sources:
         if not source:
             yield at, "expected a path"
-        elif not (path := locate(source)).exists():
-            yield at, f"{path} is a link that leads nowhere" if path.is_symlink() else f"{path} does not exist"
+        elif not os.path.exists(path := locate(source)):
+            yield at, f"{path} is a link that leads nowhere" if os.path.islink(path) else f"{path} does not exist"
     for at, name in files.items():
-        if name is not None and not locate(name).is_file():
+        if name is not None and not os.path.isfile(locate(name)):
             yield at, f"{locate(name)} is not a file"
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from sealift.recipe.schema import TargetSpec
+from sealift.recipe.schema import Gpu, TargetSpec
 from sealift_runtime.errors import UsageError
 from sealift_runtime.fit import nvidia
 from sealift_runtime.fit.host import Card, Host
@@ -29,6 +29,10 @@ def read(text: str, folder: Path) -> Host:
             origin = str(folder / text)
             host = TypeAdapter(Host).validate_python(_known(json.loads((folder / text).read_bytes())))
         TargetSpec.model_validate({"arch": host.arch, "glibc": host.glibc, "driver": host.driver})
+        TypeAdapter(list[Gpu]).validate_python([{"name": c.name, "capability": c.capability} for c in host.gpus or ()])
+        counts = [host.memory, host.disk, host.inodes, *(n for c in host.gpus or () for n in (c.memory, c.free))]
+        if not all(0 <= count < 1 << 64 for count in filter(None, counts)):
+            raise ValueError("one of its sizes is impossible")
     except OSError as error:
         raise UsageError(f"{origin}: {error.strerror}", remedy=_REMEDY) from error
     except ValidationError as error:

@@ -1,12 +1,14 @@
 """Read a recipe, and report all that is wrong with it at once, by file and line."""
 
 import difflib
+import os
+import re
 import typing
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -15,6 +17,9 @@ from pydantic_core import ErrorDetails
 from sealift.recipe import consistency
 from sealift.recipe.schema import Location, Problem, Recipe, Unquoted
 from sealift_runtime.errors import UsageError
+
+if TYPE_CHECKING:
+    from sealift_agent.config import Config
 
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000  # counted after aliases are expanded
@@ -45,7 +50,18 @@ class RecipeFile:
         return self.path.parent.absolute()
 
     def locate(self, path: str) -> Path:
-        return self.folder / Path(path).expanduser()
+        return self.folder / os.path.expanduser(path)
+
+    @cached_property
+    def agent_config(self) -> "Config | None":
+        """If the recipe starts the agent: its config, read as the agent will read it."""
+        if not self.recipe.agent or self.recipe.start:
+            return None
+        from sealift.recipe import agent_errors
+        from sealift_agent import config
+
+        with agent_errors.explained():
+            return config.load(self.locate(self.recipe.config or ""))
 
     @cached_property
     def site_matrix(self) -> dict[str, Any] | None:
@@ -112,10 +128,12 @@ def _parse(path: Path, lines: dict[Location, int]) -> Any:
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}", remedy="`sealift init` writes a starter recipe.") from error
     except yaml.MarkedYAMLError as error:
+        from sealift_agent.documents import slip
+
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         opened = f" ({error.context}, line {error.context_mark.line + 1})" if error.context_mark else ""
         remedy = "Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
-        raise UsageError(f"{path}:{line}: {error.problem}{opened}", remedy=remedy) from error
+        raise UsageError(f"{path}:{line}: {error.problem}{opened}{slip(path, line)}", remedy=remedy) from error
     except yaml.YAMLError as error:
         message = f"{path} is not UTF-8 text: {str(error).splitlines()[0]}"
         raise UsageError(message, remedy="Save it as UTF-8.") from error
@@ -137,6 +155,7 @@ def _convert(loader: yaml.SafeLoader, node: yaml.Node, at: Location, lines: dict
             if not isinstance(key, yaml.ScalarNode):
                 raise _bad_yaml("expected a plain key; quote text that starts with { or [", key)
             here = (*at, key.value)
+            _convert(loader, key, here, {})  # which refuses what no text may hold
             if here in lines:
                 raise _bad_yaml(f"`{key.value}` is given twice, here and on line {lines[here]}", key)
             lines[here] = key.start_mark.line + 1
@@ -148,11 +167,16 @@ def _convert(loader: yaml.SafeLoader, node: yaml.Node, at: Location, lines: dict
             elif here == ("python",):
                 mapping[key.value] = {}
         return inherited | mapping
+    if re.search("[\ud800-\udfff]", node.value):
+        raise _bad_yaml("write the character itself, not its surrogate pair", node)
     kind = node.tag.rpartition(":")[2]
     if kind == "null":
         return None
     text = Unquoted(node.value)
-    text.value = loader.construct_object(node) if kind in ("bool", "int", "float") else node.value
+    try:
+        text.value = loader.construct_object(node) if kind in ("bool", "int", "float") else node.value
+    except (ValueError, LookupError, OverflowError):  # 0x_ looks like a number to YAML, and is none
+        text.value = node.value
     return text
 
 

@@ -6,7 +6,6 @@ from pydantic import BaseModel
 
 from sealift import start_command
 from sealift.pack.payload import Payload
-from sealift.recipe import agent_config
 from sealift.recipe.reader import RecipeFile
 from sealift.recipe.schema import Smoke
 from sealift_agent.config import REHEARSAL_MARK
@@ -54,7 +53,7 @@ def script(source: RecipeFile, payload: Payload, hosts: list[str]) -> Script:
 
 def _agent_script(source: RecipeFile) -> Script:
     """The agent is always asked one real question. The recipe's own steps get its user as ${TOKEN}."""
-    if (config := agent_config.read(source)) is None:
+    if (config := source.agent_config) is None:
         return Script()
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(config.host, config.host)  # any address is local in a rehearsal
     address = f"http{'s' * bool(config.tls_key_path)}://{f'[{host}]' if ':' in host else host}:{config.port}"

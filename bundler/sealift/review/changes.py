@@ -17,7 +17,7 @@ _MOST_FILES_SHOWN = 200
 def between(old: Dossier, new: Dossier) -> Changes:
     for each in (old, new):
         each.bundle.require_full("Compare the two full bundles.")
-    before, after = ({entry.path: entry for entry in each.bundle.entries if entry.type != "dir"} for each in (old, new))
+    before, after = ({entry.path: entry for entry in each.bundle.table if entry.type != "dir"} for each in (old, new))
     old_config, new_config = ((each.summary["config"] or {}).get("text", "").splitlines() for each in (old, new))
     return {
         **{
@@ -31,7 +31,7 @@ def between(old: Dossier, new: Dossier) -> Changes:
             for path in sorted(before | after)
             if before.get(path) != after.get(path)
         },
-        "new_chunk_bytes": sum(span.length for span in delta.carried(new.bundle.entries, old.bundle.entries)),
+        "new_chunk_bytes": sum(span.length for span in delta.carried(new.bundle.table, old.bundle.table)),
     }
 
 

@@ -73,7 +73,7 @@ def _tools_path(bundle: Bundle) -> str:
 
 
 def _summarize(bundle: Bundle, texts: dict[str, bytes]) -> dict[str, Any]:
-    release, files = bundle.release, [entry for entry in bundle.entries if entry.type == "file"]
+    release, files = bundle.release, [entry for entry in bundle.table if entry.type == "file"]
     trust = bundle.trust
     return {
         "name": release.name,

@@ -156,7 +156,7 @@ def check(arguments: Namespace) -> Report:
 
     root = Root(arguments.root)
     installed = check.authenticate(root.active(), root.trust())
-    files = sum(entry.type == "file" for entry in check.check(installed))
+    files = len(check.check(installed).sizes)
     site_config.require_sealed(root, installed)
     return options.report("intact:", installed, {"files": files}, files=files)
 

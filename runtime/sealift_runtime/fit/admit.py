@@ -10,7 +10,6 @@ from sealift_runtime.fit.judge import Space, judge
 from sealift_runtime.fit.probe import probe
 from sealift_runtime.fit.verdict import UNFIT, UNKNOWN, WAIVABLE, Verdict
 from sealift_runtime.format.documents import Needs
-from sealift_runtime.format.table import Entry
 from sealift_runtime.root import Root
 
 if TYPE_CHECKING:
@@ -28,8 +27,7 @@ def admit(needs: Needs, root: Root, despite: Collection[str]) -> None:
             say(f"warning: {each.line}")
 
 
-def require_room(root: Root, entries: list[Entry], table_length: int) -> None:
-    sizes = [table_length, *(entry.size if entry.type == "file" else 1 for entry in entries)]
+def require_room(root: Root, sizes: list[int]) -> None:
     space = Space.of(sizes, os.statvfs(root.releases).f_frsize)
     if refusals := [each for each in judge(Needs(), probe(root.releases), space=space) if each.verdict == UNFIT]:
         raise UnfitError(f"not enough space in {root.releases}", map(str, refusals))

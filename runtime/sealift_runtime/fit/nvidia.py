@@ -9,7 +9,7 @@ from sealift_runtime.fit.host import Card
 Ask = Callable[[list[str]], tuple[int, str]]  # runs nvidia-smi, and gives its exit status and output
 
 _FIELDS = "name,driver_version,memory.total,memory.free"
-_ROW = re.compile(r"(?m)^(\S.*?), (\d+(?:\.\d+)+), ([^,\n]+), ([^,\n]+)(?:, ([^,\n]+))?$")
+_ROW = re.compile(r"(?m)^(\S.*?), ([0-9]{1,5}(?:\.[0-9]{1,5}){1,3}), ([^,\n]+), ([^,\n]+)(?:, ([^,\n]+))?$")
 
 
 class Fault(NamedTuple):
@@ -47,7 +47,12 @@ def query(ask: Ask) -> Answer:
         known = (name for name, fault in FAULTS.items() if fault.sign and fault.sign in output)
         return Answer(gpu_fault=next(known, "silent"))
     cards = (
-        Card(name, capability if re.fullmatch(r"\d+\.\d+", capability) else None, _bytes(total), _bytes(free))
+        Card(
+            name,
+            capability if re.fullmatch(r"[0-9]{1,3}\.[0-9]{1,3}", capability) else None,
+            _bytes(total),
+            _bytes(free),
+        )
         for name, _, total, free, capability in rows
     )
     return Answer(tuple(cards), rows[0][1])
@@ -55,4 +60,4 @@ def query(ask: Ask) -> Answer:
 
 def _bytes(mebibytes: str) -> int | None:
     """MIG in a container gives [Insufficient Permissions], and unified memory gives [N/A]."""
-    return int(mebibytes) << 20 if mebibytes.isdecimal() else None
+    return int(mebibytes) << 20 if re.fullmatch("[0-9]{1,9}", mebibytes) else None

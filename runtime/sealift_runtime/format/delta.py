@@ -1,7 +1,7 @@
 """A delta: a file table as a difference from the base's, and the chunks that the base lacks."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sealift_runtime.errors import MalformedError
 from sealift_runtime.format import table, tar
@@ -28,7 +28,7 @@ def apply(base: bytes | bytearray, difference: bytes | bytearray, length: int) -
     return result
 
 
-def carried(entries: list[Entry], base: list[Entry]) -> list[tar.Span]:
+def carried(entries: Iterable[Entry], base: Iterable[Entry]) -> list[tar.Span]:
     """The first place of each chunk that the base lacks, in table order."""
     known = {chunk for entry in base for chunk in entry.chunks}
     first: dict[tuple[int, str], tar.Span] = {}

@@ -12,7 +12,7 @@ from sealift_runtime.errors import DamagedError, SealiftError
 SIGNATURE_ROOM = 4096
 MAX_SLOT = 1 << 20
 
-_ILL_FORMED = (ValueError, TypeError, KeyError, RecursionError)
+_ILL_FORMED = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
 
 class Signature(NamedTuple):
@@ -58,7 +58,7 @@ class Envelope(NamedTuple):
 def from_slot(slot: bytes, payload_type: str, path: str) -> Envelope:
     """Parse untrusted bytes. Whatever does not encode back to the same bytes is refused."""
     with suppress(*_ILL_FORMED, SealiftError):
-        envelope = _of(json.loads(slot))
+        envelope = from_json(json.loads(slot))
         if envelope.to_slot() == slot and envelope.payload_type == payload_type:
             return envelope
     raise DamagedError(f"{path} is damaged: it is not a well-formed signature envelope")
@@ -75,16 +75,25 @@ def from_lines(content: bytes, origin: str) -> tuple[Envelope, ...]:
     try:
         while at < len(text) or not found:
             document, at = json.JSONDecoder().raw_decode(text, text.index("{", at))
-            found.append(_of(document))
+            found.append(from_json(document))
     except _ILL_FORMED as error:
         message = f"{origin} is damaged: entry {len(found) + 1} is not a signature envelope"
         raise DamagedError(message, remedy="Copy the file again.") from error
     return tuple(found)
 
 
-def _of(document: Any) -> Envelope:
-    signatures = tuple(Signature(str(s["keyid"]), binascii.a2b_base64(s["sig"])) for s in document["signatures"])
-    return Envelope(str(document["payloadType"]), binascii.a2b_base64(document["payload"]), signatures)
+def from_json(document: Any) -> Envelope:
+    """In any spelling that DSSE allows: a key id may be left out, and base64 may be the URL-safe kind."""
+    signatures = tuple(Signature(_text(s.get("keyid", "")), _bytes(s["sig"])) for s in document["signatures"])
+    return Envelope(_text(document["payloadType"]), _bytes(document["payload"]), signatures)
+
+
+def _text(value: Any) -> str:
+    return str.encode(value).decode()  # which fails for all but text that UTF-8 can hold
+
+
+def _bytes(text: Any) -> bytes:
+    return binascii.a2b_base64(text.replace("-", "+").replace("_", "/") + "==")
 
 
 def _base64(data: bytes) -> str:

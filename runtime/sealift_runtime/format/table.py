@@ -1,7 +1,7 @@
 """The file table: one line of JSON for each folder, file and link of a release."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from sealift_runtime.errors import MalformedError
@@ -61,48 +61,69 @@ _TEXT = r'"([^"\\\n]*+(?:\\["\\][^"\\\n]*+)*+)"'
 _CHUNK = r'\[([1-9][0-9]{0,19}),"([0-9a-f]{64})"\]'
 _MORE = r',\[[1-9][0-9]{0,19},"[0-9a-f]{64}"\]'
 _LINE = re.compile(
-    rf'\{{"path":{_TEXT},"type":(?:"file","mode":"(644|755)","chunks":\[(?:{_CHUNK}((?:{_MORE})*+))?\]'
-    rf'|"dir"|"link","target":{_TEXT})\}}'
+    rf'(?m)^\{{"path":{_TEXT},"type":(?:"file","mode":"(644|755)","chunks":\[(?:{_CHUNK}((?:{_MORE})*+))?\]'
+    rf'|"dir"|"(link)","target":{_TEXT})\}}\n'
 )
+_PATH = re.compile(rf'\{{"path":{_TEXT}'.encode())
+_AT_ONCE = 64 << 10  # bytes of lines
 
 
-def decode(table: bytes | bytearray) -> list[Entry]:
-    """Parse a table, and refuse it unless every entry is safe to create."""
-    lines = table.count(b"\n")
-    if lines > MAX_ENTRIES:
-        raise MalformedError(f"the file table has {lines} entries; the limit is {MAX_ENTRIES}")
-    entries: list[Entry] = []
-    start = 0
-    while start < len(table):
-        end = table.find(b"\n", start)
-        try:
-            match = _LINE.fullmatch(table[start:end].decode()) if end >= 0 else None
-        except UnicodeDecodeError:
-            match = None
-        if not match:
-            sample = bytes(table[start : start + 120])
-            raise MalformedError(f"line {len(entries) + 1} of the file table is not a valid entry: {sample!r}")
-        entries.append(_entry(*match.groups()))
-        start = end + 1
-    if found := problems(entries):
-        raise MalformedError("the file table has unsafe entries", found)
-    return entries
+class Table:
+    """A table whose every entry is safe to create. Entries take four times their text, so each pass reads them anew."""
+
+    def __init__(self, content: bytes | bytearray) -> None:
+        if (lines := content.count(b"\n")) > MAX_ENTRIES:
+            raise MalformedError(f"the file table has {lines} entries; the limit is {MAX_ENTRIES}")
+        self.content = content
+        self.sizes: list[int] = []  # of the files
+        self.unusual: list[Entry] = []  # all but the files of one chunk
+        if found := problems(self._noted()):
+            raise MalformedError("the file table has unsafe entries", found)
+
+    def __iter__(self) -> Iterator[Entry]:
+        start = 0
+        while start < len(self.content):
+            end = self.content.find(b"\n", start + _AT_ONCE) + 1 or len(self.content)
+            yield from self._between(start, end)
+            start = end
+
+    def get(self, path: str) -> Entry | None:
+        start = self.content.find(f'{{"path":"{_escape(path)}",'.encode())
+        return None if start < 0 else self._between(start, self.content.index(b"\n", start) + 1)[0]
+
+    def paths(self) -> Iterator[bytes]:
+        """Much sooner than a pass."""
+        return (_unescape(found[1].decode()).encode() for found in _PATH.finditer(self.content))
+
+    def _noted(self) -> Iterator[Entry]:
+        for entry in self:
+            if entry.type == "file":
+                self.sizes.append(entry.size)
+            if len(entry.chunks) != 1:
+                self.unusual.append(entry)
+            yield entry
+
+    def _between(self, start: int, end: int) -> list[Entry]:
+        text = self.content[start:end].decode(errors="surrogateescape")  # which no path or target may then hold
+        lines = _LINE.findall(text)
+        if len(lines) != text.count("\n") or not text.endswith("\n"):
+            number, line = next(
+                (n, line) for n, line in enumerate(re.findall(".*\n?", text), 1) if not _LINE.match(line)
+            )
+            number += self.content.count(b"\n", 0, start)
+            raise MalformedError(f"line {number} of the file table is not a valid entry: {line[:120]!r}")
+        return [_entry(*line) for line in lines]
 
 
-def _entry(path: str, mode: str | None, length: str | None, digest: str, more: str, target: str | None) -> Entry:
-    path = _unescape(path)
-    if target is not None:
-        return Entry(path, "link", target=_unescape(target))
-    if mode is None:
-        return Entry(path, "dir")
-    if length is None:
-        return Entry(path, "file", mode == "755")
+def _entry(path: str, mode: str, length: str, digest: str, more: str, link: str, target: str) -> Entry:
+    if not length:
+        return Entry(_unescape(path), link or ("file" if mode else "dir"), mode == "755", target=_unescape(target))
     size = int(length)
     chunks: tuple[tuple[int, str], ...] = ((size, digest),)
     if more:
         chunks += tuple((int(count), sha256) for count, sha256 in re.findall(_CHUNK, more))
         size = sum(count for count, _ in chunks)
-    return Entry(path, "file", mode == "755", size, chunks)
+    return Entry(_unescape(path), "file", mode == "755", size, chunks)
 
 
 def problems(entries: Iterable[Entry]) -> list[str]:
@@ -118,7 +139,7 @@ def problems(entries: Iterable[Entry]) -> list[str]:
             problem = f"a path must be UTF-8 with no control characters, and at most {MAX_PATH} bytes"
         elif path.startswith("/") or name in ("", ".", ".."):
             problem = "a path must be relative, with no empty, `.` or `..` part"
-        elif len(name.encode()) > MAX_NAME:
+        elif len(name) > MAX_NAME // 4 and len(name.encode()) > MAX_NAME:
             problem = f"a name must be at most {MAX_NAME} bytes"
         elif path in RESERVED:
             problem = "this name is reserved for the signed documents"
@@ -152,4 +173,4 @@ _NOT_PLAIN = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def _is_plain(text: str) -> bool:
-    return not _NOT_PLAIN.search(text) and len(text.encode()) <= MAX_PATH
+    return (text.isprintable() or not _NOT_PLAIN.search(text)) and len(text.encode()) <= MAX_PATH

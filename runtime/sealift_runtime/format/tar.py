@@ -7,6 +7,7 @@ from sealift_runtime.format.table import Entry
 
 BLOCK = 512
 END = bytes(2 * BLOCK)
+_PADDINGS = [bytes(length) for length in range(BLOCK)]
 _MTIME = 946_684_800  # 2000-01-01; some tools warn about zero
 _OCTAL_LIMIT = 8 << 30
 _TYPE_FLAGS = {"file": b"0", "link": b"2", "dir": b"5"}
@@ -51,7 +52,7 @@ def document_header(path: str, size: int) -> bytes:
 
 
 def padding(size: int) -> bytes:
-    return bytes(-size % BLOCK)
+    return _PADDINGS[-size % BLOCK]
 
 
 def member_length(size: int) -> int:

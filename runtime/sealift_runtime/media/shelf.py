@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,14 +14,16 @@ from sealift_runtime.format.volume import Layout
 
 
 def label_of(path: Path) -> tuple[Layout, int] | None:
-    """From either end of the file."""
+    """From either end of the file. Nobody has signed it, so it may not claim far more than the file could hold."""
     with suppress(OSError):
         if path.is_file():
             with path.open("rb", buffering=0) as file:
-                for offset in (0, path.stat().st_size - volume.LABEL):
+                size = path.stat().st_size
+                for offset in (0, size - volume.LABEL):
                     with suppress(OSError):
                         if found := volume.read_label(os.pread(file.fileno(), volume.LABEL, offset)):
-                            return found
+                            layout, number = found
+                            return found if len(layout.own(number)) <= (1 << 16) + 16 * size // layout.record else None
     return None
 
 
@@ -91,6 +94,11 @@ class Shelf:
     def damaged(self) -> set[int]:
         return {self.layout.home(block) for block in self.bad} - self.lost
 
+    def telling_stripes(self) -> set[int]:
+        """Those in which a volume begins or a block is bad. No other has lost more than one of these."""
+        layout = self.layout
+        return {block % layout.stripes for block in (*range(0, layout.blocks, layout.per_volume), *self.bad)}
+
     def require_repairable(self, stripes: Collection[int]) -> None:
         if not self._short(stripes):
             return
@@ -98,10 +106,10 @@ class Shelf:
         for number in self.present:  # the answer costs a week, so it must rest on every block
             for block in layout.own(number):
                 self.read(block)
-        short, wanted = self._short(range(layout.stripes)), set()
+        short, wanted = self._short(self.telling_stripes()), set()
         while short:
-            homes = [home for gone in short for home in gone]
-            wanted.add(worst := max(sorted(set(homes)), key=homes.count))
+            homes = Counter(home for gone in short for home in gone)
+            wanted.add(worst := max(sorted(homes), key=homes.__getitem__))
             rests = ([home for home in gone if home != worst] for gone in short)
             short = [gone for gone in rests if len(gone) > layout.parity_rows]
         states = dict.fromkeys(self.lost, "missing") | dict.fromkeys(self.damaged(), "damaged")

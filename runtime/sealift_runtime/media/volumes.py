@@ -28,7 +28,7 @@ class Volumes(Source):
         self._held: set[int] = set()  # blocks that are in the scratch file, each at its place in the bundle
         self._is_running = False
         if shelf.lost:
-            shelf.require_repairable(range(self._layout.stripes))
+            shelf.require_repairable(shelf.telling_stripes())
 
     def expect_length(self, length: int) -> None:
         if length != self._layout.length:

@@ -19,18 +19,17 @@ class Base(NamedTuple):
 
 def find(root: Root, bundle: Bundle) -> Base:
     """Gives the delta its table, and hashes all that it reuses. The base's signature, maybe revoked, plays no part."""
-    wanted, kept = bundle.packing.delta, root.kept() if root.releases.is_dir() else []
+    wanted = bundle.packing.delta
     assert wanted
     label, problems = f"{bundle.release.name} {wanted.base_version}", []
-    for folder in (each for each in kept if each.name.startswith(f"{wanted.base_version}-{wanted.base_id[:12]}")):
+    for folder in root.copies(wanted.base_version, wanted.base_id):
         try:
             listing = check.read_table(folder, wanted.base_table_sha256)
         except ChangedError as error:
             problems = error.problems
             continue
-        entries = table.decode(listing)
-        bundle.rebase(listing, entries)
-        base = _plan(folder, entries, bundle)
+        bundle.rebase(listing)
+        base = _plan(folder, list(listing), bundle)
         whole = (
             span for entry in {twin.path: twin for twin in base.twins.values()}.values() for span in tar.spans(entry)
         )
@@ -44,7 +43,7 @@ def find(root: Root, bundle: Bundle) -> Base:
         )
     raise DamagedError(
         f"this is a delta from {label}, which is not in {root.path}",
-        [f"it needs the release {wanted.base_id}", *(f"installed: {folder.name}" for folder in kept)],
+        [f"it needs the release {wanted.base_id}", *(f"installed: {folder.name}" for folder in root.kept())],
         remedy="Install that release first, or ask for a full bundle or a delta from one of these.",
     )
 
@@ -52,12 +51,12 @@ def find(root: Root, bundle: Bundle) -> Base:
 def _plan(folder: Path, entries: list[table.Entry], bundle: Bundle) -> Base:
     by_content = {(entry.chunks, entry.executable): entry for entry in entries if entry.chunks}
     by_path = {entry.path: entry for entry in entries}
-    twins = {}
-    for entry in bundle.entries:
+    twins, new = {}, list(bundle.table)
+    for entry in new:
         if twin := by_content.get((entry.chunks, entry.executable)):
             twins[entry.path] = entry if by_path.get(entry.path) == entry else twin
     if bundle.release.config:
         twins.pop(bundle.release.config.path, None)  # it gets edited by hand, which must not reach two releases
-    needed = {chunk for entry in bundle.entries if entry.path not in twins for chunk in entry.chunks}
+    needed = {chunk for entry in new if entry.path not in twins for chunk in entry.chunks}
     spans = (span for entry in entries for span in tar.spans(entry))
     return Base(folder, twins, {(s.length, s.sha256): s for s in spans if (s.length, s.sha256) in needed})

@@ -20,7 +20,7 @@ from sealift_runtime.format.envelope import Envelope
 from sealift_runtime.media.source import Source
 from sealift_runtime.releases import base, switch
 from sealift_runtime.releases.stage import stage
-from sealift_runtime.root import Root
+from sealift_runtime.root import Root, folder_name
 from sealift_runtime.trust import Floor, Trust, choose, require_not_stranded
 
 
@@ -37,10 +37,6 @@ class Offer(NamedTuple):
 
 def today() -> str:
     return time.strftime("%Y-%m-%d", time.gmtime())
-
-
-def folder_name(release: Release, release_id: str) -> str:
-    return f"{release.version}-{release_id[:12]}"
 
 
 def version_of(folder: Path) -> Version:
@@ -88,12 +84,13 @@ def activate(root: Root, despite: Collection[str]) -> Installed:
 def repair(offer: Offer, root: Root, despite: Collection[str]) -> Installed:
     """A clean copy of a kept release. It becomes active only in place of a damaged copy of itself."""
     bundle = Bundle(offer.source, offer.trust_in(root))
-    name = folder_name(bundle.release, bundle.release_id)
+    release = bundle.release.version, bundle.release_id
     with switch.changing(root):
         trust = bundle.authenticate(offer.trust_in(root))
-        is_active = root.current.resolve().name.startswith(name)
-        if not (is_active or any(folder.name.startswith(name) for folder in root.kept())):
-            raise UntrustedError(f"{name} is not a release of {root.path}", remedy="A repair takes the same bundle.")
+        is_active = root.is_active(*release)
+        if not (is_active or root.copies(*release)):
+            message = f"{folder_name(*release)} is not a release of {root.path}"
+            raise UntrustedError(message, remedy="A repair takes the same bundle.")
         installed = unpack(bundle, root, root, trust)
         if is_active:
             switch.switch(root, installed, trust, "repair", despite)
@@ -143,7 +140,9 @@ def unpack(bundle: Bundle, into: Root, root: Root, trust: Trust) -> Installed:
         bundle.verify() if bundle.packing.delta else bundle.unpack()
     else:
         found = base.find(into, bundle) if bundle.packing.delta else None
-        require_room(into, [e for e in bundle.entries if not (found and e.path in found.twins)], len(bundle.table))
+        new = [e.size for e in bundle.table if e.chunks and e.path not in found.twins] if found else bundle.table.sizes
+        others = [1 for entry in bundle.table.unusual if entry.type != "file"]
+        require_room(into, [len(bundle.table.content), *new, *others])
         stage(bundle, found, into.staging, folder)
     stored = read_envelope(folder).signatures
     root.store.keep(each for each in trust.proven(bundle.envelope) if each[1] not in stored)
@@ -159,7 +158,7 @@ def _proven(root: Root, folder: Path, trust: Trust, despite: Collection[str]) ->
 
 def _floor_for(root: Root, trust: Trust, release: Release, release_id: str, despite: Collection[str]) -> Floor | None:
     """None for the active release, which may always be mended."""
-    if root.current.resolve().name.startswith(folder_name(release, release_id)):
+    if root.is_active(release.version, release_id):
         return None
     floor = trust.raised(root.store.floor(), release.version, release_id)
     if "clock" not in despite:
@@ -181,13 +180,12 @@ def _require_same_application(root: Root, release: Release) -> None:
 
 def _choose_folder(root: Root, bundle: Bundle, trust: Trust) -> Path:
     """An intact copy of this release, or a free name. A changed copy is kept: it may hold someone's work."""
-    name = folder_name(bundle.release, bundle.release_id)
-    for folder in root.kept():
-        if folder.name.startswith(name):
-            with suppress(ChangedError, UntrustedError):
-                installed = authenticate(folder, trust)
-                check(installed)
-                if installed.release_id == bundle.release_id:
-                    return folder
+    for folder in root.copies(bundle.release.version, bundle.release_id):
+        with suppress(ChangedError, UntrustedError):
+            installed = authenticate(folder, trust)
+            check(installed)
+            if installed.release_id == bundle.release_id:
+                return folder
+    name = folder_name(bundle.release.version, bundle.release_id)
     candidates = (root.releases / (f"{name}.{copy}" if copy else name) for copy in itertools.count())
     return next(folder for folder in candidates if not os.path.lexists(folder))

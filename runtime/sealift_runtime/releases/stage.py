@@ -43,11 +43,9 @@ class _Stage:
 
     def fill(self, base: Base | None) -> None:
         bundle, top = self._bundle, self._top
-        entries = [table.Entry(table.METADATA, "dir"), *bundle.entries]
+        entries = [table.Entry(table.METADATA, "dir"), *bundle.table.unusual]
         # Folders, and files that several threads will open or none, are made first and sealed afterwards.
-        prepared = [
-            e for e in entries if e.type != "link" and len(e.chunks) != 1 and not (base and e.path in base.twins)
-        ]
+        prepared = [e for e in entries if e.type != "link" and not (base and e.path in base.twins)]
         for entry in prepared:
             if entry.type == "dir":
                 os.mkdir(entry.path.encode(), dir_fd=top)
@@ -57,7 +55,7 @@ class _Stage:
         if not base:
             bundle.unpack(self._write_chunk, "installing")
         self._write(table.RELEASE_PATH, _CREATE, 0o444, bundle.envelope.to_slot())
-        self._write(table.TABLE_PATH, _CREATE, 0o444, bundle.table)
+        self._write(table.TABLE_PATH, _CREATE, 0o444, bundle.table.content)
         for entry in entries:  # last, so that nothing is written through one
             if entry.type == "link":
                 os.symlink(entry.target.encode(), entry.path.encode(), dir_fd=top)
@@ -72,7 +70,7 @@ class _Stage:
     def _fill_from(self, base: Base) -> list[Span]:
         """Unchanged files are hard links, and take no new disk. Returns the chunks that were copied from the base."""
         places: dict[tuple[int, str], list[Span]] = {}
-        for entry in self._bundle.entries:
+        for entry in self._bundle.table:
             if twin := base.twins.get(entry.path):
                 _link(_inside(base.folder, twin), _inside(self._folder, entry))
             else:

@@ -16,7 +16,6 @@ from sealift_runtime import __version__, disk
 from sealift_runtime.check import Installed, read_table
 from sealift_runtime.errors import SealiftError, UsageError
 from sealift_runtime.fit.probe import probe
-from sealift_runtime.format import table
 from sealift_runtime.root import PROGRAM, Root
 from sealift_runtime.service import unit
 from sealift_runtime.start import SYSTEM_PATH
@@ -63,8 +62,8 @@ def choose(
 
 
 def unit_text(root: Root, installed: Installed, settings: unit.Settings) -> str:
-    size = sum(entry.size for entry in table.decode(read_table(installed.folder, installed.release.table_sha256)))
-    return unit.render(settings, root.path, own_command(root), installed.release, size)
+    size = sum(read_table(installed.folder, installed.release.table_sha256).sizes)
+    return unit.render(settings, root, own_command(root), installed.release, size)
 
 
 def install(root: Root, installed: Installed, settings: unit.Settings) -> Path:
@@ -88,7 +87,7 @@ def install(root: Root, installed: Installed, settings: unit.Settings) -> Path:
     disk.write_file(root.service, json.dumps(settings._asdict()).encode())
     _ROTATIONS.mkdir(exist_ok=True)
     disk.write_file(
-        _ROTATIONS / settings.name, unit.rotation(settings, root.path, grp.getgrgid(user.pw_gid).gr_name).encode()
+        _ROTATIONS / settings.name, unit.rotation(settings, root, grp.getgrgid(user.pw_gid).gr_name).encode()
     )
     refresh(root, installed)
     if shutil.which("restorecon", path=SYSTEM_PATH):
