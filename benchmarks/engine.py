@@ -8,6 +8,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from figures import Figure, record
 from race import WORK, free_port, serving, shell
 from sealift import conda, toolchain, tools
 from sealift.cache import Cache
@@ -55,12 +56,15 @@ def peak(port, sequences):
 
 def memory():
     print(f"{'model':<14}{'context':>12}{'estimate':>12}{'peak':>12}")
+    errors = []
     for size, kind in MODELS.items():
         for context, sequences in SETTINGS:
             port, estimate = install(size, context, sequences)
             found = peak(port, sequences)
             figures = f"{estimate / 1e6:9.0f} MB{found / 1e6:9.0f} MB {estimate / found - 1:+7.1%}"
             print(f"{size + ' ' + kind:<14}{f'{sequences} x {context}':>12}{figures}", flush=True)
+            errors.append(abs(estimate / found - 1))
+    record(Figure("The memory estimate's worst error", 100 * max(errors), "%", most=10))
 
 
 def quality():
@@ -112,6 +116,12 @@ def speed(rounds):
         rates = ([run[f"{phase}_per_second"] for run in runs] for phase in ("prompt", "predicted"))
         cells = (f"{statistics.median(rate):.1f} ({min(rate):.0f}-{max(rate):.0f})" for rate in rates)
         print(f"{name:<30}{''.join(f'{cell:>22}' for cell in cells)}")
+    for phase, job in (("prompt", "Reading"), ("predicted", "Writing")):
+        ours, native, packaged = (
+            statistics.median(run[f"{phase}_per_second"] for run in runs) for runs in timings.values()
+        )
+        rates, note = (f"{ours:.0f} /s", f"native build {native:.0f} /s"), f"conda-forge {ours / packaged:.2f}x"
+        record(Figure(f"{job} tokens", ours / native, "x", *rates, note=note))
 
 
 def main():
