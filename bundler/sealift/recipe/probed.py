@@ -29,7 +29,7 @@ def read(text: str, folder: Path) -> Host:
             origin = str(folder / text)
             host = TypeAdapter(Host).validate_python(_known(json.loads((folder / text).read_bytes())))
         TargetSpec.model_validate({"arch": host.arch, "glibc": host.glibc, "driver": host.driver})
-        TypeAdapter(list[Gpu]).validate_python([{"name": c.name, "capability": c.capability} for c in host.gpus or ()])
+        host = host._replace(gpus=host.gpus and tuple(map(_checked, host.gpus)))
         counts = [host.memory, host.disk, host.inodes, *(n for c in host.gpus or () for n in (c.memory, c.free))]
         if not all(0 <= count < 1 << 64 for count in filter(None, counts)):
             raise ValueError("one of its sizes is impossible")
@@ -41,6 +41,10 @@ def read(text: str, folder: Path) -> Host:
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{origin} is not a probe's JSON: {error}", remedy=_REMEDY) from error
     return host if host.gpu_fault in (None, *nvidia.FAULTS) else host._replace(gpu_fault="silent")
+
+
+def _checked(card: Card) -> Card:
+    return card._replace(capability=Gpu(name=card.name, capability=card.capability).capability)
 
 
 def _known(facts: Any) -> dict[str, Any]:
