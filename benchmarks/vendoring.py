@@ -39,7 +39,7 @@ def environments(rounds, _):
     conda.link(inputs.CACHE, python, WORK / "env")
     offline = "-q --no-index --no-deps --find-links wheels -r wheels/requirements.txt"
     uv = f"uv pip install --no-cache --compile-bytecode {offline} --python"
-    shell(f"{uv} env/bin/python; sealift lock .")
+    shell(f"{uv} env/bin/python --link-mode=copy; sealift lock .")  # conda-pack spoils a tar that has hard links
 
     packers = {
         "sealift": BUILD,
