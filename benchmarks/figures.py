@@ -73,7 +73,7 @@ def chart(figures):
             f'<text x="{max(one, end) + 6:.0f}" y="{y + 13}">{each.value:.1f}x</text>',
         ]
     marks.append(f'<path d="M{one:.0f} 0v{height - 20}" stroke="#777"/>')
-    marks.append(f'<text x="{one:.0f}" y="{height - 5}" text-anchor="middle">the peer\'s speed</text>')
+    marks.append(f'<text x="{one:.0f}" y="{height - 5}" text-anchor="middle">the peer\'s speed; log scale</text>')
     style = 'font-family="sans-serif" font-size="13" fill="#777"'
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" width="{right:.0f}" height="{height}" {style}>'
     return "\n".join([opening, "<title>How many times as fast sealift is</title>", *marks, "</svg>\n"])
