@@ -37,14 +37,9 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(READY)  ## Time sealift against its peers
-	@scripts/need-programs minisign openssl par2 zstd
-	$(BIN)/python benchmarks/bundles.py
-	$(BIN)/python benchmarks/vendoring.py
-	$(BIN)/python benchmarks/crossing.py
-	$(BIN)/python benchmarks/engine.py
-	$(BIN)/python benchmarks/agent.py
-	$(BIN)/python benchmarks/hosts.py
+bench: $(READY)  ## Time sealift against its peers. `make bench PARTS="typical agent"` runs only those.
+	@scripts/need-programs minisign openssl par2 pg_lsclusters:postgresql pigz /usr/bin/time:time zstd
+	$(BIN)/python benchmarks/all.py $(PARTS)
 
 schema: $(READY)
 	$(BIN)/sealift schema > docs/recipe.schema.json

@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
+from figures import Figure, record
 from race import ENV, WORK, free_port
 
 FOLDER = WORK / "agent"
@@ -80,6 +81,7 @@ def in_turns(rivals, rounds):
             times[name].append((time.perf_counter() - started) * 1000)
     for name, each in times.items():
         print(f"  {name:<34}{statistics.median(each):7.2f} ms, 99% within {statistics.quantiles(each, n=100)[-1]:.1f}")
+    return [statistics.median(each) for each in times.values()]
 
 
 def resident_mb(process):
@@ -90,12 +92,18 @@ def measure(agent, connect, direct, tasks):
     client = connect()
     print("One call, at the median")
     skills = {f"skill with the tool {name}": lambda name=name: client.execute(name) for name in ("echo", "write")}
-    in_turns({"the HTTP tool directly": lambda: direct.send("/", {"id": "T-1"})} | skills, 500)
-    in_turns({f"skill with the command {n}": lambda n=n: client.execute(n) for n in ("digest", "cached")}, 200)
+    alone, read, write = in_turns({"the HTTP tool directly": lambda: direct.send("/", {"id": "T-1"})} | skills, 500)
+    record(Figure("What a one-tool skill adds", read - alone, "ms", most=15, note=f"a write {write - alone:.1f} ms"))
+    run, kept = in_turns(
+        {f"skill with the command {n}": lambda n=n: client.execute(n) for n in ("digest", "cached")}, 200
+    )
     lines = [json.loads(line) for path in FOLDER.glob("state/audit/*") for line in path.read_bytes().splitlines()]
-    for name in ("digest", "cached"):
-        median = statistics.median(line["duration_ms"] for line in lines if line["step_name"] == f"tool:{name}")
-        print(f"  {f'the gateway alone, {name}':<34}{median:7.2f} ms")
+    miss, hit = (
+        statistics.median(line["duration_ms"] for line in lines if line["step_name"] == f"tool:{name}")
+        for name in ("digest", "cached")
+    )
+    times, note = (f"{hit:.2f} ms", f"a small command {miss:.1f} ms"), f"as a whole task {run / kept:.1f}x"
+    record(Figure("A cached call, in the gateway", miss / hit, "x", *times, least=10, note=note))
 
     def session(number):
         client = connect()
@@ -107,12 +115,12 @@ def measure(agent, connect, direct, tasks):
     with ThreadPoolExecutor(50) as pool:
         started = time.perf_counter()
         errors = sum(pool.map(lambda number: sum(session(number)), range(50)))
-        print(
-            f"50 sessions at once: 2,000 tasks, {errors} errors, {2000 / (time.perf_counter() - started):.0f} a second"
-        )
+        rate = f"{2000 / (time.perf_counter() - started):.0f} tasks a second"
+        record(Figure("50 sessions at once, 2,000 tasks", errors, "errors", most=0, note=rate))
         started = time.perf_counter()
         list(pool.map(lambda _: connect().execute("limited"), range(201)))
-        print(f"A limit of 20 a second, under 50 callers: {200 / (time.perf_counter() - started):.2f} a second")
+        rate = 200 / (time.perf_counter() - started)
+        record(Figure("A limit of 20 a second is off by", abs(rate - 20) * 5, "%", f"{rate:.2f} a second", most=5))
 
         sizes = [resident_mb(agent)]
         for _ in range(10):
@@ -121,6 +129,8 @@ def measure(agent, connect, direct, tasks):
             )
             sizes.append(resident_mb(agent))
     print(f"Resident MB over {tasks} more tasks: {' '.join(f'{size:.0f}' for size in sizes)}")
+    growth, course = (sizes[-1] / sizes[5] - 1) * 100, f"{sizes[0]:.0f}, {sizes[5]:.0f}, {sizes[-1]:.0f} MB"
+    record(Figure(f"Memory growth in the second half of {tasks:,} tasks", growth, "%", course, most=2))
 
 
 def main():
@@ -146,7 +156,7 @@ def main():
         running([sys.executable, Path(__file__).resolve(), "--system", str(tool_port)], tool_port),
         running(["sealift-agent", "serve", "--config", "config.yaml"], port) as (agent, seconds),
     ):
-        print(f"Healthy after {seconds:.2f} s")
+        record(Figure("Healthy, with no model to load", seconds, "s", most=3))
         return measure(agent, lambda: Client(port, token), Client(tool_port), arguments.tasks)
 
 

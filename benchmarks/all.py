@@ -50,6 +50,7 @@ PARTS = {
     "environments": Part(vendoring.environments, 3, 2),
     "engine": Part(script("engine.py"), 1, 6),
     "agent": Part(script("agent.py"), 1, 1),
+    "routes": Part(script("routes.py"), 1, 2),
     "hosts": Part(script("hosts.py"), 1, 1),
     "tickets": Part(script("tickets.py"), 1, 6),
 }

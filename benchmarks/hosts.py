@@ -5,6 +5,7 @@ import sys
 import time
 from contextlib import ExitStack
 
+from figures import Figure, record
 from race import TOP, WORK
 
 sys.path.insert(0, str(TOP / "tests"))
@@ -38,9 +39,8 @@ def main():
     shutil.rmtree(FOLDER, ignore_errors=True)
     with postgres() as server:
         one, three = tasks_a_second(server, 1), tasks_a_second(server, 3)
-        print(
-            f"A tool of {TOOL_SECONDS} s: one instance {one:.1f} tasks a second, three {three:.1f}: {three / one:.2f}x"
-        )
+        rates = f"{three:.1f} tasks a second", f"one instance {one:.1f}"
+        record(Figure(f"Three instances, with a tool of {TOOL_SECONDS} s", three / one, "x", *rates, least=2.5))
         happened = storm.weather(Site(FOLDER / "storm/host 1", new_database(server)), Backend(), tasks=1000, kills=10)
         print("1,000 tasks and 10 kills", *(f"  {name}: {value}" for name, value in happened.items()), sep="\n")
     shutil.rmtree(FOLDER)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import pkgutil
 import sys
 from pathlib import Path
 from typing import Any, NoReturn
@@ -32,12 +33,12 @@ def _parser() -> argparse.ArgumentParser:
     def family(name: str, purpose: str) -> Any:
         return verbs.add_parser(name, help=purpose).add_subparsers(required=True, metavar="COMMAND")
 
-    add(verbs, "serve", "serve", "Answer requests until stopped.")
-    add(verbs, "check", "check", "Hold the config, the tools and the skills against each other.")
+    add(verbs, "serve", "serving:serve", "Answer requests until stopped.")
+    add(verbs, "check", "trying:check", "Hold the config, the tools and the skills against each other.")
     trials = [
-        add(verbs, "run", "run", "Run one skill, without the server.", "name"),
-        add(verbs, "tool", "tool", "Call one tool, without the server.", "name"),
-        add(verbs, "eval", "evaluate", "Score a skill on labelled cases.", "file"),
+        add(verbs, "run", "trying:run", "Run one skill, without the server.", "name"),
+        add(verbs, "tool", "trying:tool", "Call one tool, without the server.", "name"),
+        add(verbs, "eval", "trying:evaluate", "Score a skill on labelled cases.", "file"),
     ]
     for verb in trials:
         verb.add_argument("--role", action="append", type=_text, help="act with this role; default: user")
@@ -45,23 +46,24 @@ def _parser() -> argparse.ArgumentParser:
         verb.add_argument("--params", default="{}", metavar="JSON", help="an object, or - to read it from stdin")
 
     users = family("user", "Manage users.")
-    adding = add(users, "add", "add_user", "Add a user and print their token, which cannot be shown again.", "name")
+    adding = add(users, "add", "users:add", "Add a user and print their token, which cannot be shown again.", "name")
     adding.add_argument(
         "--role", action="append", type=_text, required=True, help="user, approver, auditor, admin or your own"
     )
-    add(users, "remove", "remove_user", "Remove a user. Their token and their waiting tasks stop working.", "name")
-    add(users, "list", "list_users", "Show each user's roles, and whether a token or the identity provider names them.")
+    add(users, "remove", "users:remove", "Remove a user. Their token and their waiting tasks stop working.", "name")
+    add(users, "list", "users:show", "Show each user's roles, and whether a token or the provider names them.")
 
-    add(family("state", "Manage the state."), "move", "move_state", "Move the SQLite state to `database_url`, whole.")
+    state = family("state", "Manage the state.")
+    add(state, "move", "serving:move_state", "Move the SQLite state to `database_url`, whole.")
 
     audit = family("audit", "Read and verify the audit log.")
     for verb in (
-        add(audit, "verify", "verify", "Find an edit, a gap or a cut end."),
-        add(audit, "head", "head", "Verify, then print the head, to be kept on another host."),
+        add(audit, "verify", "auditing:verify", "Find an edit, a gap or a cut end."),
+        add(audit, "head", "auditing:head", "Verify, then print the head, to be kept on another host."),
     ):
         verb.add_argument("--head", type=Path, action="append", default=[], metavar="FILE", help="an earlier head")
-    add(audit, "trace", "trace", "Show each step of one task.", "id")
-    add(audit, "snapshot", "snapshot", "Show a task's input, output, state and timings.", "id")
+    add(audit, "trace", "auditing:trace", "Show each step of one task.", "id")
+    add(audit, "snapshot", "auditing:snapshot", "Show a task's input, output, state and timings.", "id")
     return parser
 
 
@@ -75,15 +77,13 @@ def main() -> None:
         sys.exit(code)
 
     try:
-        from sealift_agent import commands
-
-        facts, text = getattr(commands, arguments.handler)(arguments)
+        facts, text = pkgutil.resolve_name(f"sealift_agent.commands.{arguments.handler}")(arguments)
     except (AgentError, Failure, OSError) as error:
         fail(str(error), error.exit_code if isinstance(error, AgentError) else 1)
     except ModuleNotFoundError as error:
         fail(f"{error.name} is not installed; install sealift with its `agent` extra", 1)
     except KeyboardInterrupt:
-        sys.exit(0 if arguments.handler == "serve" else 130)
+        sys.exit(0 if arguments.handler == "serving:serve" else 130)
     facts = {"ok": True} | facts
     print(json.dumps(facts, default=repr) if arguments.json else text)
     sys.exit(not facts["ok"])

@@ -5,7 +5,7 @@ import os
 
 from sealift_agent import values
 from sealift_agent.config import Config
-from sealift_agent.tools.spec import CommandTool, McpTool, Tool
+from sealift_agent.tools.spec import Tool
 
 _TUNING = {"group", "roles", "timeout", "max_retries", "max_output_bytes", "cache_ttl", "breaker"} | {
     *("system", "rate_limit", "burst", "max_concurrency")
@@ -17,10 +17,8 @@ def digest(tool: Tool, config: Config) -> str:
     written = values.dump(tool.model_dump(mode="json", exclude=_TUNING, exclude_defaults=True))
     for name in ("state_dir", "folder"):
         written = written.replace(values.dump(str(config.places[name]))[:-1], f'"{name}')
-    server = tool.mcp if isinstance(tool, McpTool) else None
-    command = tool.command if isinstance(tool, CommandTool) else (server and server.command) or []
     programs = []
-    for word in command:
+    for word in tool.words:
         if not os.path.isabs(word) and os.path.isfile(path := config.folder / word):
             with path.open("rb") as file:
                 programs.append(hashlib.file_digest(file, "sha256").hexdigest())

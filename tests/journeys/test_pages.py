@@ -1,0 +1,103 @@
+"""Each `sh` block of the manual, as it is written."""
+
+import shutil
+
+import pytest
+
+import zoo
+from pages import OFFLINE, blocks, follow
+from services import Service
+from support import PROGRAMS, REPOSITORY, run, sealift, write
+
+pytestmark = pytest.mark.slow
+
+# How many blocks each page has. A new one needs a line here, and a test.
+HERE = {"agent": 1, "crossing": 3, "models": 1, "operating": 2, "review": 1, "trust": 3, "fleets": 2}
+ELSEWHERE = {"hosts": 1, "tutorial": 8, "verify-by-hand": 1}
+
+
+def test_no_page_has_a_command_that_is_never_run():
+    found = {path.stem: count for path in REPOSITORY.glob("docs/*.md") if (count := len(blocks(path)))}
+    assert found == HERE | ELSEWHERE
+    english, chinese = (
+        [line.partition("#")[0].split() for line in "".join(blocks(page)).splitlines()]
+        for page in ("README.md", "README.zh.md")
+    )
+    assert english == chinese
+
+
+@pytest.fixture
+def desk(project, key):
+    """A folder with a key and two releases, by the names that the pages use."""
+    shutil.copy(key.private, project.folder / "release.key"), shutil.copy(key.public, project.folder / "release.pub")
+    for version in ("1.0", "1.1"):
+        project.describe(version=version)
+        project.bundle = project.folder / f"app-{version}.tar.gz"
+        project.build()
+    shutil.copy(project.bundle, project.folder / "app.tar.gz")
+    follow("sealift-runtime install app-1.0.tar.gz --root DIR --trust release.pub", project.folder)
+    return project.folder
+
+
+def test_the_readme_and_the_agents_first_question(tmp_path, frozen):
+    write(tmp_path / "recipe.yaml", blocks("README.md", "yaml")[0])
+    write(tmp_path / "config.yaml", "model_path: models/chat.gguf")
+    sealift("keygen", "release", "--no-passphrase", cwd=tmp_path)
+    staging, far_side = blocks("README.md")[0].splitlines()
+    path = {"PATH": f"{frozen.parent}:{PROGRAMS}:/usr/bin:/bin"}
+    follow(f"{staging}\ncp keys/release.pub .\n{far_side}", tmp_path, {"/opt/hello": "ROOT"}, env=path)
+    assert "Paris" in follow(blocks("docs/agent.md")[0], tmp_path, within=OFFLINE, env=path)
+
+
+def test_deltas_volumes_and_encryption(desk):
+    delta, volumes, encryption = blocks("docs/crossing.md")
+    assert "1.1" in follow(delta, desk)
+    (desk / "empty").mkdir()
+    follow(volumes, desk, {"/media/usb1": "media", "/media/usb2": "empty", "/media/dvd": "media"})
+    follow(encryption, desk, {"age1...": "$(age-keygen -y host.key)"})
+
+
+def test_the_runtime_is_compared_and_upgraded(desk, frozen):
+    compare, upgrade = blocks("docs/operating.md")
+    shutil.copytree(frozen.parent, desk / "runtime")
+    follow(compare, desk), follow(upgrade, desk)
+    assert (desk / "DIR/runtime/current/sealift-runtime").exists()
+
+
+def test_trust_roots_signatures_and_reviews(desk):
+    root, signatures, hsm = blocks("docs/trust.md")
+    follow("for n in a b c y z; do sealift keygen $n --dir . --no-passphrase; done; cp release.pub x.pub", desk)
+    follow(root + signatures, desk)
+    follow("for each in app-1.?.tar.gz; do sealift sign $each --key y.key; done\n" + blocks("docs/review.md")[0], desk)
+    assert all((desk / name).stat().st_size for name in ("app.sig", "report.html", "changes.html"))
+    (desk / "tokens").mkdir()
+    env = {
+        "SOFTHSM2_CONF": str(write(desk / "hsm", f"directories.tokendir = {desk}/tokens")),
+        "SEALIFT_PASSPHRASE": "4711",
+    }
+    run("softhsm2-util", "--init-token", "--free", "--label", "TOKEN", "--pin", "4711", "--so-pin", "0815", env=env)
+    follow(hsm, desk, {"/path/to/module.so": "/usr/lib/softhsm/libsofthsm2.so"}, env=env)
+
+
+def test_model_signatures(project):
+    zoo.save_folder(project.folder / "zoo"), zoo.save_gguf(project.folder / "m.gguf")
+    models = "{name: embed, source: zoo, model_sig: true}, {name: chat, source: m.gguf, model_sig: true}"
+    project.describe(f"models: [{models}]")
+    project.deliver()
+    done = follow(blocks("docs/models.md")[0], project.current, {"release.pub": project.key.public})
+    assert done.count("Verification succeeded") == 2
+
+
+def test_the_playbook(tmp_path, key, frozen):
+    """On this host and as this user, so the inventory turns `--become` and systemd off. test_fleets has the push."""
+    service = Service(tmp_path, key)
+    shutil.copy(service.release("1"), tmp_path / "app.tar.gz")
+    (tmp_path / "runtime").symlink_to(frozen.parent), (tmp_path / "deploy").symlink_to(REPOSITORY / "deploy")
+    local = f"ansible_connection=local ansible_become=False ansible_python_interpreter={PROGRAMS}/python"
+    write(tmp_path / "hosts", f"here {local} sealift_service=False sealift_trust={key.public}")
+    env = {"ANSIBLE_HOME": str(tmp_path / "ansible"), "LC_ALL": "C.UTF-8"}
+    try:
+        follow(blocks("docs/fleets.md")[1], tmp_path, {"/opt/app": service.root}, env=env)
+        assert service.status()["health"] == "well"
+    finally:
+        service.operate("stop", code=None)
