@@ -8,7 +8,6 @@ from contextlib import closing, nullcontext
 from datetime import UTC, datetime
 
 from figures import TOP, Figure, record
-
 from race import WORK
 from sealift_agent import config
 from sealift_agent.audit import chain
