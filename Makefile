@@ -6,7 +6,7 @@ IN ?= tests/format tests/runtime tests/bundler
 # The tests start the commands about a thousand times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick gpu-builds systemd lint bench schema relock clean
+.PHONY: demo test quick fuzz gpu-builds systemd lint bench schema relock clean
 
 demo: $(READY)  ## Build recipes/hello, then install, start and ask it with no network
 	$(BIN)/python recipes/demo.py recipes/hello
@@ -23,6 +23,10 @@ quick: $(READY)  ## The inner loop: under a minute, no network. `make quick IN=t
 	@scripts/need-programs age busybox bsdtar:libarchive-tools gcc openssl softhsm2-util:softhsm2 \
 		$(if $(findstring agent,$(IN)),pg_lsclusters:postgresql)
 	$(BIN)/pytest -q -n auto -m "not slow" $(IN)
+
+fuzz: $(READY)  ## Fuzz each parser for a minute
+	$(BIN)/pip install -q atheris
+	$(BIN)/python tests/fuzz/explore.py
 
 gpu-builds: $(READY)  ## Compile the CUDA engine and vendor the real vLLM: over an hour, 60 GB, no card
 	$(BIN)/pytest tests/gpu_builds/test_gpu_builds.py
