@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 import yaml
 
-from race import ENV, TOP, WORK, free_port, serving, shell
+from race import ENV, TOP, WORK, Timing, compare, free_port, serving, shell
 from sealift.engines.llama_cpp import VERSION
 from sealift_runtime.disk import remove_tree
 
@@ -98,11 +98,12 @@ def main():
         "hand-built, no examples": lambda: hand_built([]),
     }
     trials = [{name: trial(rival()) for name, rival in rivals.items()} for _ in range(rounds)]
-    ours = statistics.median(each["ops-desk"][0] for each in trials)
+    timings = {}
     for name in rivals:
         seconds, right = zip(*(each[name] for each in trials), strict=True)
-        median, spread = statistics.median(seconds), f"({min(seconds):.1f}-{max(seconds):.1f})"
-        print(f"{name:<30}{median:7.1f} s {spread:<15}{median / ours:5.2f}x   right of {len(CASES)}: {right}")
+        timings[name], spread = Timing(statistics.median(seconds), 0), f"({min(seconds):.1f}-{max(seconds):.1f})"
+        print(f"{name:<30}{timings[name].seconds:7.1f} s {spread:<15} right of {len(CASES)}: {right}")
+    compare("Classify and dispatch 200 tickets", timings, list(rivals)[1:], least=2, ours="ops-desk")
 
 
 if __name__ == "__main__":
