@@ -28,9 +28,10 @@ class Part(NamedTuple):
     gigabytes: float  # of free disk
 
 
-def script(name):
-    def run(*_):
-        if status := subprocess.run([sys.executable, Path(__file__).with_name(name)]).returncode:
+def script(name, *, has_rounds=False):
+    def run(rounds, _):
+        command = [sys.executable, Path(__file__).with_name(name), *["--rounds", str(rounds)] * has_rounds]
+        if status := subprocess.run(command).returncode:
             sys.exit(f"{name} ended with {status}")
 
     return run
@@ -48,11 +49,11 @@ PARTS = {
     "deltas": Part(crossing.deltas, 1, 10),
     "locking": Part(vendoring.locking, 1, 2),
     "environments": Part(vendoring.environments, 3, 2),
-    "engine": Part(script("engine.py"), 1, 6),
+    "engine": Part(script("engine.py", has_rounds=True), 7, 6),
     "agent": Part(script("agent.py"), 1, 1),
     "routes": Part(script("routes.py"), 1, 2),
     "hosts": Part(script("hosts.py"), 1, 1),
-    "tickets": Part(script("tickets.py"), 1, 6),
+    "tickets": Part(script("tickets.py", has_rounds=True), 3, 6),
 }
 
 
