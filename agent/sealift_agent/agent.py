@@ -103,9 +103,8 @@ class Agent:
             result = self._result(run, self._routed(request))
             return {"status": "degraded" if run.missing else "success", "result": result}
         except Suspended:
-            return {"status": WAITING, "result": None, "approval_id": next(iter(run.awaited))} | {
-                "approval_ids": list(run.awaited)
-            }
+            awaited = list(run.awaited)
+            return {"status": WAITING, "result": None, "approval_id": awaited[0], "approval_ids": awaited}
         except Halt as halt:
             failure = halt.failure
         except Failure as error:

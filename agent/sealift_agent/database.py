@@ -65,7 +65,8 @@ class Database:
             self._engine = sqlite(self._path, config.state_db_timeout, "FULL", **one)
         with self.transaction("tables") as state:
             found = self._version(state)
-            if found == MOVED and not even_if_moved:
+            self.was_moved = found == MOVED
+            if self.was_moved and not even_if_moved:
                 raise AgentError(f"{self._path} was moved to PostgreSQL; this config needs its database_url")
             if SCHEMA_VERSION < found != MOVED:
                 raise AgentError(f"{self._name} has schema {found}; this agent reads up to {SCHEMA_VERSION}")

@@ -18,7 +18,7 @@ def require_nothing_left(config: Config) -> None:
     """Or a new `database_url` would make the site's users and tasks vanish."""
     if config.database_url and config.state_db_path.exists():
         old = Database(config.alone, even_if_moved=True)
-        if old.run("PRAGMA user_version")[0][0] != MOVED and old.run(_IN_USE):
+        if not old.was_moved and old.run(_IN_USE):
             raise AgentError(
                 f"{config.state_db_path} holds users or tasks. Bring them along with `sealift-agent state move`, "
                 "or rename the file to leave them behind."
@@ -35,7 +35,6 @@ def move(config: Config) -> dict[str, int]:
     if new.run(_IN_USE):
         raise AgentError("the database at database_url already has users or tasks; nothing was moved")
     checkpoints = _copy_checkpoints(config, old, new)
-    was_moved = old.run("PRAGMA user_version")[0][0] == MOVED
     old.run(f"PRAGMA user_version = {MOVED}")
     with new.transaction("tasks") as state:
         try:
@@ -43,7 +42,7 @@ def move(config: Config) -> dict[str, int]:
             moved = {table: _copy(table, old, state) for table in tables}
             return moved | {"checkpoints": checkpoints, "snapshots": sum(_share_snapshots(config, state))}
         except BaseException:
-            old.run(f"PRAGMA user_version = {MOVED if was_moved else SCHEMA_VERSION}")
+            old.run(f"PRAGMA user_version = {MOVED if old.was_moved else SCHEMA_VERSION}")
             raise
 
 

@@ -20,8 +20,9 @@ T = TypeVar("T")
 Result = dict[str, Any]  # {status: "success", data}, or a `Failure.body`
 
 _MISSING = "missing"
-_HELD = "FROM tasks WHERE id = :task AND starts = :start AND status = 'running' FOR SHARE"
-_WRITE = """INSERT INTO journal SELECT :task, :position, :name, :digest, :writes, :started, :duration_ms, :result {}
+HELD = "id = :id AND starts = :start AND status = 'running'"  # of a task that this start still has
+_WHILE_HELD = f"FROM tasks WHERE {HELD} FOR SHARE"
+_WRITE = """INSERT INTO journal SELECT :id, :position, :name, :digest, :writes, :started, :duration_ms, :result {}
     ON CONFLICT (task_id, position) DO UPDATE SET name = excluded.name, digest = excluded.digest,
     writes = excluded.writes, duration_ms = excluded.duration_ms, result = excluded.result RETURNING 1"""
 _PAUSES = (0.1, 0.5, 2)  # between tries at the database. Giving up after a write leaves its outcome unknown.
@@ -123,7 +124,7 @@ class Run:
         return self.approvals.get(position) or values.digest([self.task_id, position])[:32]
 
     def require_hold(self, state: Database | Transaction) -> None:
-        if self.start and not state.run(f"SELECT 1 {_HELD}", task=self.task_id, start=self.start):
+        if self.start and not state.run(f"SELECT 1 {_WHILE_HELD}", id=self.task_id, start=self.start):
             raise Abandoned
 
     def insist(self, write: Callable[[], T]) -> T:
@@ -174,7 +175,8 @@ class Run:
         return sorted(self.journal.values(), key=lambda entry: entry.started)
 
     def _write(self, position: str, entry: Entry) -> None:
-        write, place = _WRITE.format(_HELD if self.start else "WHERE TRUE"), {"task": self.task_id, "start": self.start}
+        write = _WRITE.format(_WHILE_HELD if self.start else "WHERE TRUE")
+        place = {"id": self.task_id, "start": self.start}
         if not self.insist(lambda: self._database.run(write, position=position, **place, **entry._asdict())):
             raise Abandoned
         self.journal[position] = entry

@@ -94,6 +94,11 @@ class Users:
         self._database.run("DELETE FROM logins WHERE cookie_sha256 = :hash", hash=_hash(cookie))
 
 
+def same_person(one: str, other: str) -> bool:
+    """For the rule that nobody decides on their own request, which another capital letter must not get round."""
+    return one.casefold() == other.casefold()
+
+
 def _first(rows: Sequence["Row"]) -> User | None:
     return User(rows[0].name, rows[0].roles.split()) if rows else None
 

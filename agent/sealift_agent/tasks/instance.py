@@ -38,6 +38,10 @@ def be_the_only_one(config: Config) -> None:
         raise AgentError(f"another agent is serving from {config.state_db_path}") from error
 
 
+def living_processes(database: Database) -> set[str]:
+    return {row.process for row in database.run("SELECT process FROM instances WHERE process IS NOT NULL")}
+
+
 class Instance:
     """One for each state folder. A new process there proves the last one dead, so its tasks resume at once."""
 
@@ -93,7 +97,7 @@ class Instance:
                 dead = f"UPDATE instances SET process = NULL WHERE {_SILENT} RETURNING address"
                 for row in state.run(dead, patience=self._patience):
                     log.warning("%s has been silent for %g s, so its tasks are taken over", row.address, self._patience)
-        alive = {row.process for row in self._database.run("SELECT process FROM instances WHERE process IS NOT NULL")}
+        alive = living_processes(self._database)
         if self._alive - alive:
             self.others_changed.set()
         self._alive = alive

@@ -13,10 +13,11 @@ from sealift_agent.database import UNFINISHED, Row
 from sealift_agent.errors import Abandoned, Failure, Halt
 from sealift_agent.loop import repeat
 from sealift_agent.requests import STORED
-from sealift_agent.run import Brake, Run
+from sealift_agent.run import HELD, Brake, Run
 from sealift_agent.schemas import Json
 from sealift_agent.tasks.callers import Callers
 from sealift_agent.tasks.dispatch import Dispatch, Start
+from sealift_agent.tasks.instance import living_processes
 from sealift_agent.tools import approvals
 from sealift_agent.tools.approvals import WAITING
 from sealift_agent.users import User
@@ -24,13 +25,12 @@ from sealift_agent.users import User
 log = logging.getLogger(__name__)
 
 MOST_STOPS = 5  # or a task that kills the agent would do so for ever
-_HELD = "id = :id AND starts = :start AND status = 'running'"
 _START = """UPDATE tasks SET status = 'running', holder = :process, starts = starts + 1,
     catalog = coalesce(catalog, :catalog) WHERE id = :id AND status = 'queued' RETURNING *"""
-_FINISH = f"UPDATE tasks SET status = :status, answer = :answer, request = NULL WHERE {_HELD} RETURNING id"
+_FINISH = f"UPDATE tasks SET status = :status, answer = :answer, request = NULL WHERE {HELD} RETURNING id"
 _SUSPEND = f"""UPDATE tasks SET status = '{WAITING}', answer = :answer, bookmark = :bookmark
-    WHERE {_HELD} AND interrupted = 0 RETURNING id"""
-_REQUEUE = f"UPDATE tasks SET status = 'queued', stops = stops + :stops WHERE {_HELD} RETURNING id, starts"
+    WHERE {HELD} AND interrupted = 0 RETURNING id"""
+_REQUEUE = f"UPDATE tasks SET status = 'queued', stops = stops + :stops WHERE {HELD} RETURNING id, starts"
 _ORPHANS = """SELECT id, starts, holder FROM tasks WHERE status = 'running'
     AND (holder = :process OR NOT EXISTS (SELECT 1 FROM instances WHERE process = tasks.holder))"""
 
@@ -65,7 +65,7 @@ class Workers:
         for task in self._database.run(_ORPHANS, process=disk.THIS_PROCESS):
             if task.holder != disk.THIS_PROCESS or task.id not in self._busy_with():
                 self._database.run(_REQUEUE, id=task.id, start=task.starts, stops=1)
-        self._dispatch.reconcile(self._queued, self._alive, self._busy_with())
+        self._dispatch.reconcile(self._queued, lambda: living_processes(self._database), self._busy_with())
 
     def stop(self, patience: float) -> None:
         """Start no more, and let the running tasks end if they can. The rest resume elsewhere, or after a start."""
@@ -93,9 +93,6 @@ class Workers:
         starts = [(row.id, row.starts) for row in rows if row.status == "queued"]
         self._waiting = {task_id for task_id, _ in starts}
         return starts
-
-    def _alive(self) -> set[str]:
-        return {row.process for row in self._database.run("SELECT process FROM instances WHERE process IS NOT NULL")}
 
     def _heed_other_hosts(self) -> None:
         stopped = "SELECT id FROM tasks WHERE status = 'running' AND holder = :process AND interrupted = 1"

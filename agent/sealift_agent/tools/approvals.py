@@ -22,7 +22,7 @@ from sealift_agent.run import Run
 from sealift_agent.schemas import Json
 from sealift_agent.tools.escalation import Escalations
 from sealift_agent.tools.spec import Tool
-from sealift_agent.users import User
+from sealift_agent.users import User, same_person
 
 SUBJECT = "approvals"
 WAITING = "pending_approval"  # the status of a suspended task
@@ -136,7 +136,7 @@ class Approvals:
         status = {"approve": "approved", "reject": "rejected"}[decision]
         with self._changing() as (state, woken):
             approval = _only(state.run("SELECT * FROM approvals WHERE id = :id", id=approval_id))
-            if approver.removeprefix(WORKFLOW).casefold() == approval.requester.casefold():
+            if same_person(approver.removeprefix(WORKFLOW), approval.requester):
                 raise Failure("forbidden", "nobody decides on their own request")
             if approval.approver == approver and (approval.status == "rejected") == (decision == "reject"):
                 return approval

@@ -12,7 +12,7 @@ from sealift_agent.run import Run
 from sealift_agent.schemas import Json
 from sealift_agent.tools.approvals import APPROVER, PAGE, moment
 from sealift_agent.tools.escalation import Escalations
-from sealift_agent.users import User
+from sealift_agent.users import User, same_person
 
 Verdict = Literal["happened", "did_not_happen"]
 
@@ -50,7 +50,7 @@ class Unknowns:
         with self._database.transaction("unknowns") as state:
             if not (rows := state.run("SELECT * FROM unknowns WHERE id = :id", id=unknown_id)):
                 raise Failure("not_found", "there is no such unknown outcome")
-            if rows[0].requester.casefold() == user.name.casefold():
+            if same_person(rows[0].requester, user.name):
                 raise Failure("forbidden", "nobody settles their own call")
             if rows[0].verdict:
                 raise Failure("already_decided", f"{rows[0].settler} has settled this as {rows[0].verdict}")

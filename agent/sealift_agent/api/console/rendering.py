@@ -14,7 +14,7 @@ import jinja2
 import yaml
 from markupsafe import Markup, escape
 
-from sealift_agent import values
+from sealift_agent.users import same_person
 
 _HERE = Path(__file__).parent
 _STYLE = (_HERE / "style.css").read_text("utf-8")
@@ -69,6 +69,7 @@ def _templates(language: str) -> jinja2.Environment:
     templates.globals |= {
         "_": words["chinese"].__getitem__ if language == "zh" else str,
         "language": language,
+        "same_person": same_person,
         "style": Markup(_STYLE),
         "zone": lambda: f"UTC{datetime.now().astimezone():%z}",
     }
@@ -76,7 +77,6 @@ def _templates(language: str) -> jinja2.Environment:
         "exactly": exactly,
         "when": _when,
         "parsed": lambda text: json.loads(text or "null"),
-        "as_text": values.as_text,
         "named": lambda name: names.get(name, name),
     }
     return templates
