@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import bundles
+import chart
 import crossing
 import figures
 import inputs
@@ -20,7 +21,6 @@ from race import WORK
 from sealift_runtime.disk import remove_tree
 
 CHART = figures.TOP / "docs" / "ratios.svg"
-CHARTED = ("typical", "volumes", "locking", "environments")
 
 
 class Part(NamedTuple):
@@ -102,7 +102,7 @@ def main():
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"no part is called {', '.join(unknown)}")
     if arguments.chart:
-        CHART.write_text(figures.chart([f for f in figures.load() if f.part in CHARTED and f.unit == "x" and f.least]))
+        CHART.write_text(chart.draw(figures.load(), {}))
     elif not arguments.parts:
         figures.FILE.unlink(missing_ok=True)
     names = [] if arguments.chart else arguments.parts or PARTS

@@ -8,12 +8,13 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import httpx
 
-from figures import TOP, Figure, record
+from figures import TOP, record_ratio
 
 WORK = TOP / "build" / "bench"
 PROGRAMS = Path(sys.executable).parent
@@ -21,8 +22,12 @@ ENV = os.environ | {"PATH": f"{WORK}/runtime:{PROGRAMS}:{os.environ['PATH']}"}
 
 
 class Timing(NamedTuple):
-    seconds: float
+    rounds: list[float]  # the seconds of each
     megabytes: float  # the peak of its largest process
+
+    @property
+    def seconds(self):
+        return statistics.median(self.rounds)
 
 
 def free_port():
@@ -55,7 +60,7 @@ def shell(command):
         seconds = time.perf_counter() - started
         if done.returncode:
             sys.exit(f"{done.stderr[-2000:]}failed: {command}")
-        return Timing(seconds, int(peak.read()) * 1024 / 1e6)
+        return Timing([seconds], int(peak.read()) * 1024 / 1e6)
 
 
 def removing(*paths):
@@ -70,27 +75,30 @@ def forgetting(*paths):
     return f"sync; find {' '.join(paths)} -type f | python -c $'import os, sys\\n{script}'"
 
 
+def in_turns(rivals, rounds):
+    """Calls each rival once a round, and returns what each returned, as a list under its name."""
+    results = [{name: run() for name, run in rivals.items()} for _ in range(rounds)]
+    return {name: [each[name] for each in results] for name in rivals}
+
+
 def race(title, rivals, rounds, reset=lambda name: ":"):
-    """Prints and returns each rival's median. `reset` gives a line to run before it, which is not timed."""
-    runs = {name: [] for name in rivals}
-    for _ in range(rounds):
-        for name, command in rivals.items():
-            shell(f"{reset(name)}; sync")
-            runs[name].append(shell(command))
-    print(f"\n{title}")
+    """Prints and returns the Timing of each rival's line. `reset` gives a line to run before it, which is not timed."""
+
+    def run(name):
+        shell(f"{reset(name)}; sync")
+        return shell(rivals[name])
+
+    print(f"\n{title}", flush=True)
     timings = {}
-    for name, each in runs.items():
-        seconds, megabytes = zip(*each, strict=True)
-        timings[name] = Timing(statistics.median(seconds), max(megabytes))
+    for name, runs in in_turns({name: partial(run, name) for name in rivals}, rounds).items():
+        seconds = [each.seconds for each in runs]
+        timings[name] = timing = Timing(seconds, max(each.megabytes for each in runs))
         spread = f"({min(seconds):.2f}-{max(seconds):.2f})"
-        print(f"  {name:<34}{timings[name].seconds:8.3f} s {spread:<17}{max(megabytes):6.0f} MB", flush=True)
+        print(f"  {name:<34}{timing.seconds:8.3f} s {spread:<17}{timing.megabytes:6.0f} MB", flush=True)
     return timings
 
 
-def compare(job, timings, peers, *, least=None, beside=(), ours="sealift"):
-    """Record how many times as fast we are as the fastest of `peers`. The others, and those `beside`, are noted."""
-    ratios = {name: timings[name].seconds / timings[ours].seconds for name in (*peers, *beside) if name in timings}
-    fastest = min((name for name in peers if name in ratios), key=ratios.get)
-    note = ", ".join(f"{name} {ratio:.2f}x" for name, ratio in ratios.items() if name != fastest)
-    times = f"{timings[ours].seconds:.3g} s", f"{fastest} {timings[fastest].seconds:.3g} s"
-    record(Figure(job, ratios[fastest], "x", *times, least=least, note=note))
+def compare(job, timings, peers, *, beside=(), ours="sealift", **options):
+    """Record a race as a ratio to the fastest of `peers`. Rivals that did not take part are left out."""
+    peers, beside = ({name: timings[name].rounds for name in names if name in timings} for names in (peers, beside))
+    record_ratio(job, timings[ours].rounds, peers, beside=beside, **options)
