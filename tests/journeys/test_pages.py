@@ -12,8 +12,8 @@ from support import PROGRAMS, REPOSITORY, run, sealift, write
 pytestmark = pytest.mark.slow
 
 # How many blocks each page has. A new one needs a line here, and a test.
-HERE = {"agent": 1, "crossing": 3, "models": 1, "operating": 2, "review": 1, "trust": 3, "fleets": 2}
-HERE |= {"settings": 1, "diagnostics": 1}
+HERE = {"agent": 1, "crossing": 3, "models": 1, "operating": 3, "review": 1, "trust": 3, "fleets": 2}
+HERE |= {"settings": 1, "diagnostics": 1, "building": 1, "users": 1}
 ELSEWHERE = {"importing": 1, "hosts": 1, "images": 1, "kit": 4, "tutorial": 10, "verify-by-hand": 1}
 
 
@@ -58,8 +58,31 @@ def test_deltas_volumes_and_encryption(desk):
     run_example(encryption, desk, {"age1...": "$(age-keygen -y host.key)"})
 
 
+def test_a_first_build(tmp_path):
+    done = run_example(blocks("docs/building.md")[0], tmp_path, env={"SEALIFT_PASSPHRASE": "a long passphrase"})
+    assert "built app" in done
+
+
+def test_an_install_an_upgrade_and_a_rollback(tmp_path, key):
+    service = Service(tmp_path, key)
+    for version in ("1.0", "1.1"):
+        service.release(version).rename(tmp_path / f"app-{version}.tar.gz")
+    try:
+        run_example(blocks("docs/operating.md")[0], tmp_path, {"/opt/app": service.root, "release.pub": key.public})
+        status = service.status()
+        assert (status["version"], status["running"], len(status["releases"])) == ("1.0", True, 2)
+    finally:
+        service.operate("stop", code=None)
+
+
+def test_a_user_is_added(tmp_path):
+    write(tmp_path / "config.yaml", "")
+    done = run_example(blocks("docs/users.md")[0], tmp_path, {"ROOT/current/env/bin/": "", "ROOT/current/": ""})
+    assert {"ann", "user", "approver"} <= set(done.splitlines()[-1].split())
+
+
 def test_the_runtime_is_compared_and_upgraded(desk, frozen):
-    compare, upgrade = blocks("docs/operating.md")
+    _, compare, upgrade = blocks("docs/operating.md")
     shutil.copytree(frozen.parent, desk / "runtime")
     run_example(compare, desk), run_example(upgrade, desk)
     assert (desk / "DIR/runtime/current/sealift-runtime").exists()
