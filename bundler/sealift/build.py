@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sealift import steps
-from sealift.cache import file_sha256
 from sealift.elf import audit
 from sealift.pack import output, writer
 from sealift.policy import licences, secrets
@@ -61,6 +60,7 @@ def build(context: BuildContext, destination: Path, trust_roots: Sequence[Envelo
         allowed_keys=policy.allow_private_keys,
         passwords=release.passwords,
         chain=trust_roots,
+        cache=context.cache,
     )
     with output.atomic_output(destination) as fd:
         packed = writer.write(fd, release.files, options)
@@ -86,11 +86,11 @@ def _audit_binaries(context: BuildContext) -> tuple[Contribution, Record]:
         requirements = audit.requirements_of(files, program) if program else HostRequirements()
         record: Record = {"status": "not run", "reason": "the recipe has no target"}
         return Contribution(requirements=requirements._replace(executes=bool(program))), record
-    result = audit.audit(files, target, context.recipe.policy.skip_audit + context.release.never_loaded)
+    skip = context.recipe.policy.skip_audit + context.release.never_loaded
+    result = audit.audit(files, target, skip, cache=context.cache)
     libraries = [
-        Component("library", posixpath.basename(path), "", None, file_sha256(Path(str(member.source))), path)
-        for path in result.binaries
-        if posixpath.basename(path).startswith("lib") and (member := files.members[path]).origin != "conda-forge"
+        Component("library", posixpath.basename(path), "", None, sha256, path)
+        for path, sha256 in result.libraries.items()
     ]
     requirements = result.requirements._replace(
         cpu_flags=CPU_FLAGS[target.cpu or "x86-64"], executes=bool(program or result.binaries)

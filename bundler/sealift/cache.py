@@ -6,12 +6,14 @@ import os
 import re
 import tarfile
 import tempfile
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from sealift import listing
 from sealift.kit.installed import CACHE, Kit
 from sealift_runtime import __version__, disk
 from sealift_runtime.console import say
@@ -60,6 +62,8 @@ class Cache:
         self.steps_run: list[str] = []
         self.used: dict[str, Path] = {}  # the folder of each entry that was asked for, by the entry's name
         self._entries = self.root / "sealift-steps"
+        self._listings: dict[Path, list[listing.Listed]] = {}
+        self._listing_lock = threading.Lock()  # threads that list at once mostly wait for the interpreter lock
 
     def area(self, name: str) -> Path:
         """A folder for a library's own cache, or for temporary files."""
@@ -106,7 +110,7 @@ class Cache:
         folder = self.area(f"kit-{name}" if archive else name)  # a kit's copy leaves out what a site does not need
         out, work, stamp = folder / "out", folder / "work", folder / "done"
         with disk.locked(folder / "lock", f"another build that is {activity or f'making {kind}'}"):
-            if not _is_complete(folder):
+            if not self._is_complete(folder):
                 if needs_network and not archive:
                     self.require_network(activity or f"a download for {kind}")
                 if activity and not archive:
@@ -123,7 +127,8 @@ class Cache:
                     self.steps_run.append(kind)
                 disk.remove_tree(work)
                 disk.flush_tree(out)
-                disk.write_file(stamp, digest(sorted(_listing(out))).encode())
+                self._listings[out] = list(listing.walk(str(out)))
+                disk.write_file(stamp, _stamp(self._listings[out]).encode())
         self.used[name] = out
         return out
 
@@ -139,13 +144,33 @@ class Cache:
     def _find(self, name: str) -> Path | None:
         if self.kit and (carried := self.kit.entry_folder(name)):
             return carried
-        return self._entries / name / "out" if _is_complete(self._entries / name) else None
+        return self._entries / name / "out" if self._is_complete(self._entries / name) else None
+
+    def _is_complete(self, entry: Path) -> bool:
+        with self._listing_lock, suppress(FileNotFoundError):
+            stamp, found = (entry / "done").read_text(), list(listing.walk(str(entry / "out")))
+            if stamp == _stamp(found):
+                self._listings[entry / "out"] = found
+                return True
+        return False
+
+    def content_of(self, folder: Path) -> list[listing.Listed]:
+        """The content of an entry's folder, as it was when the entry was checked."""
+        return self._listings.get(folder) or list(listing.walk(os.path.realpath(folder)))
+
+    def entry_holding(self, files: Sequence[str | bytes]) -> str | None:
+        """The name of the first file's entry, if every file is in an entry that this command has asked for."""
+        start = len(top := f"{self._entries}/")
+        if not files or not all(isinstance(file, str) and file.startswith(top) for file in files):
+            return None
+        names = dict.fromkeys(str(file)[start : str(file).find("/", start)] for file in files)
+        return next(iter(names)) if all(name.removeprefix("kit-") in self.used for name in names) else None
 
     def entries(self) -> list[CacheEntry]:
         return [
             CacheEntry(
                 folder.name,
-                sum(size for _, size, _ in _listing(folder)),
+                sum(_file_sizes(folder)),
                 (time.time() - folder.stat().st_mtime) / 86400,
             )
             for folder in sorted(self._entries.glob("[!.]*"))
@@ -163,14 +188,14 @@ def _entry_name(kind: str, inputs: object) -> str:
     return f"{kind}-{digest([__version__, inputs])[:20]}"
 
 
-def _is_complete(entry: Path) -> bool:
-    return (entry / "done").exists() and (entry / "done").read_text() == digest(sorted(_listing(entry / "out")))
+def _stamp(found: list[listing.Listed]) -> str:
+    """From each file's name, size and time. That is enough to notice that someone has changed or deleted one."""
+    files = ((f"/{relative}", entry.stat(follow_symlinks=False)) for relative, entry in found if not entry.is_dir())
+    return digest(sorted((name, status.st_size, status.st_mtime_ns) for name, status in files))
 
 
-def _listing(folder: Path) -> Iterator[tuple[str, int, int]]:
-    """Each file's name, size and time. That is enough to notice that someone has changed or deleted one."""
+def _file_sizes(folder: Path) -> Iterator[int]:
     for parent, _, names in os.walk(folder):
         for name in names:
             with suppress(FileNotFoundError):  # another build is removing its temporary files
-                status = os.lstat(path := os.path.join(parent, name))
-                yield path[len(str(folder)) :], status.st_size, status.st_mtime_ns
+                yield os.lstat(os.path.join(parent, name)).st_size

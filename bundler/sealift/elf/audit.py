@@ -1,25 +1,22 @@
 """Resolve each binary's libraries and symbol versions as the target's dynamic loader would."""
 
-import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from sealift.elf import baseline
+from sealift.cache import Cache
+from sealift.elf import baseline, inventory
+from sealift.elf.binary import Binary
 from sealift.elf.providers import CONDA_PACKAGES
-from sealift.pack.payload import Member, Payload, matcher
+from sealift.pack.payload import Payload, matcher
 from sealift.python import layout
 from sealift.recipe.targets import Target
 from sealift_runtime.errors import UnfitError
 from sealift_runtime.format.documents import HostRequirements
 from sealift_runtime.preflight.host import version_tuple
 
-if TYPE_CHECKING:
-    from sealift.elf.reader import Binary
-
 _INTERPRETER_LIBRARIES = f"{layout.PREFIX}/lib"
-_SMALLEST_ELF = 52
 _MAX_LISTED = 50
 
 
@@ -27,6 +24,7 @@ class AuditResult(NamedTuple):
     requirements: HostRequirements
     binaries: list[str]
     skipped: list[str]
+    libraries: dict[str, str]  # the digest of each library that the SBOM lists
 
     def record(self) -> dict[str, Any]:
         if not self.skipped:
@@ -35,33 +33,41 @@ class AuditResult(NamedTuple):
         return {"status": "waived", "binaries": len(self.binaries), **skipped}
 
 
-def audit(payload: Payload, target: Target, skip: Iterable[str] = (), shared_folder: str | None = None) -> AuditResult:
+def audit(
+    payload: Payload,
+    target: Target,
+    skip: Iterable[str] = (),
+    shared_folder: str | None = None,
+    cache: Cache | None = None,
+) -> AuditResult:
     """Raises, naming every binary that would not load. `shared_folder` is on the library path of all binaries."""
-    is_skipped = matcher(skip).match
-    paths = [path for path, member in sorted(payload.members.items()) if _is_elf(member)]
-    auditor = _Auditor(payload, target, shared_folder)
-    auditor.read(path for path in paths if not is_skipped(path))
+    skipped = matcher(skip)
+    files = inventory.elf_files(payload, skipped, cache)
+    auditor = _Auditor(payload, target, shared_folder, {each.path: each.binary for each in files if each.binary})
+    damaged = [f"{each.path}: a damaged ELF file ({each.damage})" for each in files if each.damage is not None]
     findings: dict[tuple[str, str], list[str]] = {}  # the binaries of one origin that have the same problem
     for path, binary in auditor.binaries.items():
         for problem in dict.fromkeys(auditor.problems_of(path, binary)):
             findings.setdefault((payload.members[path].origin, problem), []).append(path)
-    if auditor.problems or findings:
+    if damaged or findings:
         raise UnfitError(
             f"some binaries would not load on {target.arch} with glibc {target.glibc}",
-            auditor.problems + [_describe(found, *finding) for finding, found in findings.items()],
+            damaged + [_describe(found, *finding) for finding, found in findings.items()],
             remedy=_remedy(sorted(auditor.conda_packages)),
         )
     libraries, executes = tuple(sorted(auditor.host_libraries)), bool(auditor.binaries)
     requirements = HostRequirements(target.arch, auditor.glibc, libraries=libraries, executes=executes)
-    return AuditResult(requirements, list(auditor.binaries), list(filter(is_skipped, paths)))
+    digests = {each.path: each.library_sha256 for each in files if each.library_sha256}
+    return AuditResult(requirements, list(auditor.binaries), [e.path for e in files if skipped.match(e.path)], digests)
 
 
 def requirements_of(payload: Payload, path: str) -> HostRequirements:
     """What one program needs of a host. This is all that is read for a recipe with no target."""
-    try:
-        binary = _read_binary(payload.members[path]) if _is_elf(payload.members[path]) else None
-    except ValueError as error:
-        raise UnfitError(f"{path} is a damaged ELF file ({error})", remedy="Copy or build it again.") from error
+    if not inventory.is_elf(member := payload.members[path]):
+        return HostRequirements()
+    _, binary, damage, _ = inventory.read(path, member)
+    if damage is not None:
+        raise UnfitError(f"{path} is a damaged ELF file ({damage})", remedy="Copy or build it again.")
     if binary is None:
         return HostRequirements()
     glibcs = [
@@ -85,42 +91,22 @@ def _remedy(conda_packages: list[str]) -> str:
     )
 
 
-def _is_elf(member: Member) -> bool:
-    if not isinstance(member.source, str) or member.size < _SMALLEST_ELF:
-        return False
-    fd = os.open(member.source, os.O_RDONLY)
-    try:
-        return os.read(fd, 4) == b"\x7fELF"
-    finally:
-        os.close(fd)
-
-
-def _read_binary(member: Member) -> "Binary | None":
-    from sealift.elf import reader  # pyelftools is slow to import, and many recipes have no binaries
-
-    return reader.read(str(member.source))
-
-
 class _Auditor:
-    def __init__(self, payload: Payload, target: Target, shared_folder: str | None) -> None:
+    def __init__(
+        self, payload: Payload, target: Target, shared_folder: str | None, binaries: dict[str, Binary]
+    ) -> None:
         self._payload, self._target, self._shared_folder = payload, target, shared_folder
         self._in_wheels = {
             posixpath.basename(path): path for path in payload.members if "/site-packages/" in path and ".so" in path
         }
         self._inherited_rpaths: dict[str, set[str]] = {}
-        self.binaries: dict[str, Binary] = {}
-        self.problems: list[str] = []
+        self.binaries = binaries
         self.host_libraries: set[str] = set()
         self.conda_packages: set[str] = set()  # that have the missing libraries
         self.glibc: str | None = None
+        self._inherit_rpaths()
 
-    def read(self, paths: Iterable[str]) -> None:
-        for path in paths:
-            try:
-                if binary := _read_binary(self._payload.members[path]):
-                    self.binaries[path] = binary
-            except ValueError as error:
-                self.problems.append(f"{path}: a damaged ELF file ({error})")
+    def _inherit_rpaths(self) -> None:
         pending = list(self.binaries)
         while pending:  # a binary's RPATH also applies to every library that it loads, directly or not
             path = pending.pop()
@@ -133,7 +119,7 @@ class _Auditor:
                     self._inherited_rpaths[found] |= folders
                     pending.append(found)
 
-    def problems_of(self, path: str, binary: "Binary") -> Iterator[str]:
+    def problems_of(self, path: str, binary: Binary) -> Iterator[str]:
         target = self._target
         if binary.arch != target.arch:
             yield f"built for {binary.arch}"
@@ -177,7 +163,7 @@ class _Auditor:
             if family in newest and version_tuple(number) > version_tuple(newest[family]):
                 yield f"needs {version}, and the target's {name} is only sure to have {family}_{newest[family]}"
 
-    def _find(self, path: str, binary: "Binary", name: str) -> str | None:
+    def _find(self, path: str, binary: Binary, name: str) -> str | None:
         folders = _own_folders(path, binary)
         if binary.inherits_path:
             folders += sorted(self._inherited_rpaths.get(path, ()))
@@ -191,14 +177,14 @@ class _Auditor:
         return next(filter(None, map(self._payload.resolve, places)), None)
 
 
-def _own_folders(path: str, binary: "Binary") -> list[str]:
+def _own_folders(path: str, binary: Binary) -> list[str]:
     """The binary's RPATH or RUNPATH. Only the entries under $ORIGIN still work on another host."""
     origin = posixpath.dirname(path) or "."
     found = (re.fullmatch(r"\$\{?ORIGIN\}?(/.*)?", entry) for entry in binary.search_path)
     return [origin + (match[1] or "") for match in found if match]
 
 
-def _searches_env(path: str, binary: "Binary") -> bool:
+def _searches_env(path: str, binary: Binary) -> bool:
     return _INTERPRETER_LIBRARIES in map(posixpath.normpath, _own_folders(path, binary))
 
 

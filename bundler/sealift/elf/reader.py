@@ -1,7 +1,7 @@
 """Read what the dynamic loader reads in a binary. Only segments are used, because sections can be stripped."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from elftools.common.exceptions import ELFError
 from elftools.common.utils import parse_cstring_from_stream, struct_parse
@@ -9,20 +9,11 @@ from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
 from elftools.elf.segments import InterpSegment
 
+from sealift.elf.binary import Binary
+
 _ARCHES = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64"}
 _WEAK = 2
 _64K = 1 << 16
-
-
-class Binary(NamedTuple):
-    arch: str
-    loader: str | None
-    needed: list[str]
-    search_path: list[str]
-    inherits_path: bool  # a RUNPATH turns off the RPATHs of the programs that load it
-    versions_needed: dict[str, list[str]]
-    versions_defined: set[str]
-    fits_64k_pages: bool
 
 
 class _Segments(ELFFile):
@@ -52,7 +43,7 @@ def _read(elf: ELFFile) -> Binary | None:
     loaded = (s for s in segments if s["p_type"] == "PT_LOAD")
     fits_64k_pages = all(s["p_align"] % _64K == (s["p_vaddr"] - s["p_offset"]) % _64K == 0 for s in loaded)
     if dynamic is None:
-        return Binary(arch, loader, [], [], True, {}, set(), fits_64k_pages)
+        return Binary(arch, loader, [], [], True, {}, [], fits_64k_pages)
     tags: list[Any] = list(dynamic.iter_tags())
     runpaths = [tag.runpath for tag in tags if tag["d_tag"] == "DT_RUNPATH"]
     paths = runpaths or [tag.rpath for tag in tags if tag["d_tag"] == "DT_RPATH"]
@@ -76,9 +67,9 @@ def _read(elf: ELFFile) -> Binary | None:
         ]
         for need, at in chain(structs.Elf_Verneed, dynamic.get_table_offset("DT_VERNEED")[1], "vn_next")
     }
-    defined = {
+    defined = [
         text(struct_parse(structs.Elf_Verdaux, elf.stream, at + definition["vd_aux"])["vda_name"])
         for definition, at in chain(structs.Elf_Verdef, dynamic.get_table_offset("DT_VERDEF")[1], "vd_next")
-    }
+    ]
     needed = [tag.needed for tag in tags if tag["d_tag"] == "DT_NEEDED"]
     return Binary(arch, loader, needed, ":".join(paths).split(":"), not runpaths, needs, defined, fits_64k_pages)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from isal import isal_zlib
 
@@ -14,6 +14,10 @@ from sealift_runtime.format.envelope import Envelope
 from sealift_runtime.format.segments import MAX_SEGMENT, Segment
 
 NO_DIGEST = "0" * 64
+_MOST_AROUND_A_FILE = 9 * tar.BLOCK  # its padding, and its headers with the longest path and target
+
+Piece = tar.Piece | table.Entry  # an entry stands for all the pieces of a small file, a folder or a link
+AnyPiece = TypeVar("AnyPiece", bound=Piece)
 
 
 class SegmentInfo(NamedTuple):
@@ -24,14 +28,17 @@ class SegmentInfo(NamedTuple):
 PLACEHOLDER = SegmentInfo(Segment("deflate", 0, 0, NO_DIGEST), 0)  # is as long in the head as any real one
 
 
-def group(pieces: Iterable[tar.Piece]) -> Iterator[list[tar.Piece]]:
+def group(pieces: Iterable[AnyPiece]) -> Iterator[list[AnyPiece]]:
     """Small pieces share a segment. A large chunk has its own, so its one hash serves both tables."""
-    members: list[tar.Piece] = []
+    members: list[AnyPiece] = []
     used = 0
     for piece in pieces:
-        length = len(piece) if isinstance(piece, bytes) else piece.length
-        if length >= chunks.OWN_SEGMENT:
-            length = MAX_SEGMENT
+        if isinstance(piece, table.Entry):
+            length = piece.size + _MOST_AROUND_A_FILE
+        elif isinstance(piece, bytes):
+            length = len(piece)
+        else:
+            length = piece.length if piece.length < chunks.OWN_SEGMENT else MAX_SEGMENT
         if used + length > MAX_SEGMENT:
             yield members
             members, used = [], 0
@@ -40,14 +47,14 @@ def group(pieces: Iterable[tar.Piece]) -> Iterator[list[tar.Piece]]:
     yield members
 
 
-def large_chunk(members: list[tar.Piece]) -> tar.Span | None:
+def large_chunk(members: Sequence[Piece]) -> tar.Span | None:
     first = members[0]
     return first if isinstance(first, tar.Span) and first.length >= chunks.OWN_SEGMENT else None
 
 
-def table_segments(path: str, content: bytes) -> list[memoryview]:
+def table_segments(path: str, content: bytes | bytearray) -> list[memoryview]:
     """The file table, or a delta's table difference, cut into its own segments."""
-    member = memoryview(tar.member(path, content))
+    member = memoryview(b"".join([tar.document_header(path, len(content)), content, tar.padding(len(content))]))
     return [member[start : start + MAX_SEGMENT] for start in range(0, len(member), MAX_SEGMENT)]
 
 
@@ -57,8 +64,12 @@ def store(content: memoryview, deflate: codec.Deflate, sha256: str | None) -> tu
         stored = chosen(content)
         return deflated(content, stored), [memoryview(stored)]
     segment = Segment("literal", len(content), segments.framed_length(len(content)), str(sha256))
-    frames = memoryview(segments.frames(len(content)))
-    return SegmentInfo(segment, isal_zlib.crc32(content)), segments.interleave(frames, content)
+    return SegmentInfo(segment, isal_zlib.crc32(content)), framed(content)
+
+
+def framed(content: memoryview) -> list[memoryview]:
+    """A literal segment's bytes in the file."""
+    return segments.interleave(memoryview(segments.frames(len(content))), content)
 
 
 def deflated(content: memoryview, stored: bytes) -> SegmentInfo:

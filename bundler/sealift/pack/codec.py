@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+import isal
 from isal import isal_zlib
 
 from sealift_runtime.format import segments
@@ -55,6 +56,16 @@ def small(content: bytes | memoryview) -> bytes:
 
     compressor = zlib_ng.compressobj(5, zlib_ng.DEFLATED, -15)
     return compressor.compress(content) + compressor.flush(zlib_ng.Z_SYNC_FLUSH)
+
+
+def identity(deflate: Deflate) -> list[str]:
+    """What decides the compressed bytes: the libraries' versions."""
+    names = ["isal", isal.__version__, isal.ISAL_VERSION or ""]
+    if deflate is small:
+        import zlib_ng
+
+        names += "zlib-ng", zlib_ng.__version__
+    return names
 
 
 def pad(stored: bytes, length: int) -> bytes:

@@ -6,10 +6,12 @@ import os
 import posixpath
 import re
 import stat
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from sealift import listing
+from sealift.cache import Cache
 from sealift_runtime.errors import UsageError
 from sealift_runtime.format import table
 
@@ -25,6 +27,9 @@ class Member(NamedTuple):
     target: str = ""
     mtime_ns: int = 0
     public: bool = False  # someone else published it, so it is not scanned for our secrets
+
+
+Run = dict[str, Member]  # members of one origin that follow each other in the file table, by path
 
 
 def matcher(patterns: Iterable[str]) -> re.Pattern[str]:
@@ -65,38 +70,19 @@ class Payload:
         self._add(path, Member("link", origin, target=target))
 
     def add_tree(
-        self,
-        dest: str,
-        source: Path,
-        origin: str,
-        *,
-        public: bool = False,
-        skip: Callable[[os.DirEntry[str], str], bool] | None = None,
+        self, dest: str, source: Path, origin: str, *, public: bool = False, skip: listing.Skip | None = None
     ) -> None:
         """Add a folder's content. `skip` is asked about each entry, and is given its path relative to `source`."""
         top = os.path.realpath(source)
-        prefix = "" if dest == "." else f"{dest}/"
-        if prefix:
-            self._add(dest, Member("dir", origin))
-        folders = [""]
-        while folders:
-            folder = folders.pop()
-            with os.scandir(f"{top}/{folder}") as entries:
-                for entry in entries:
-                    relative = folder + entry.name
-                    if skip and skip(entry, relative):
-                        continue
-                    if entry.is_symlink():
-                        self._add_found_link(prefix + relative, entry.path, top, origin)
-                    elif entry.is_dir():
-                        self._add(prefix + relative, Member("dir", origin))
-                        folders.append(f"{relative}/")
-                    else:
-                        self._add_regular_file(prefix + relative, entry.path, entry.stat(), origin, public)
+        self._add_listed(dest, top, listing.walk(top, skip), origin, public)
+
+    def add_cached_tree(self, dest: str, source: Path, origin: str, cache: Cache, *, public: bool = False) -> None:
+        """The same for a folder that the cache gave, and so has listed already."""
+        self._add_listed(dest, os.path.realpath(source), cache.content_of(source), origin, public)
 
     def merge(self, other: "Payload") -> None:
         self._problems += other._problems
-        taken = {path: self.members[path] for path in other.members if path in self.members}
+        taken = {path: self.members[path] for path in sorted(other.members.keys() & self.members.keys())}
         self.members |= other.members
         self.members |= taken
         for path in taken:
@@ -105,25 +91,45 @@ class Payload:
     def resolve(self, path: str) -> str | None:
         return follow_links(self.members, path)
 
-    def sorted_members(self) -> list[tuple[str, Member]]:
-        """Every member, in the order of the file table. Raises if the format cannot carry some of them."""
-        members = sorted(self.members.items())
-        entries = (table.Entry(path, member.type, target=member.target) for path, member in members)
+    def runs(self) -> list[Run]:
+        """Every member in the order of the file table, cut wherever the origin changes."""
+        runs: list[Run] = []
+        origin = None
+        for path in sorted(self.members):
+            if (member := self.members[path]).origin != origin:
+                runs.append(run := {})
+                origin = member.origin
+            run[path] = member
+        return runs
+
+    def require_shippable(self, entries: Iterable[table.Entry] | None = None) -> None:
+        """Raises if the format cannot carry some members. A caller that has their table entries may pass those."""
+        members = self.members
+        if entries is None:
+            entries = (table.Entry(path, members[path].type, target=members[path].target) for path in sorted(members))
         problems = self._problems + table.problems(entries)
         if len(members) > table.MAX_ENTRIES:
             problems.append(f"there are {len(members)} files and folders, and the limit is {table.MAX_ENTRIES}")
         if problems:
             remedy = "Rename or move them, or leave them out with `exclude` under `files`."
             raise UsageError("some files cannot go into a release", problems, remedy=remedy)
-        return members
+
+    def _add_listed(self, dest: str, top: str, found: Iterable[listing.Listed], origin: str, public: bool) -> None:
+        prefix, folder = "" if dest == "." else f"{dest}/", Member("dir", origin)
+        if prefix:
+            self._add(dest, folder)
+        for relative, entry in found:
+            if entry.is_symlink():
+                self._add_found_link(prefix + relative, entry.path, top, origin)
+            elif entry.is_dir():
+                self._add(prefix + relative, folder)
+            else:
+                self._add_regular_file(prefix + relative, entry.path, entry.stat(), origin, public)
 
     def _add_regular_file(self, path: str, source: str, status: os.stat_result, origin: str, public: bool) -> None:
         if stat.S_ISREG(status.st_mode):
             executable = bool(status.st_mode & stat.S_IXUSR)
-            member = Member(
-                "file", origin, source, status.st_size, executable, mtime_ns=status.st_mtime_ns, public=public
-            )
-            self._add(path, member)
+            self._add(path, Member("file", origin, source, status.st_size, executable, "", status.st_mtime_ns, public))
         else:
             self._problems.append(f"{source}: expected a file, a folder or a link, found a device, pipe or socket")
 

@@ -46,9 +46,9 @@ class Forecast:
         for model in models:
             if model.quantize:
                 QualityGate(source, model)  # validates its text and its cases
-        self._file_sizes = [
-            member.size or 1 for _, member in files.collect(source, [cache.root]).files.sorted_members()
-        ]
+        own_files = files.collect(source, [cache.root]).files
+        own_files.require_shippable()
+        self._file_sizes = [member.size or 1 for member in own_files.members.values()]
 
     def for_host(self, host: Host | None) -> dict[str, Any]:
         """For the target itself, unless another host is given."""

@@ -44,7 +44,10 @@ class Trial:
         self._workspace = scratch / plan.WORKSPACE
         self._seen_as = plan.workspace_in_sandbox(self._runner.isolation, scratch)
         self._network = settings.child_variables(context.cache)
-        options = writer.PackOptions(self._document, self._signer, fast=True, allowed_keys=["*"])
+        passwords = context.release.passwords  # as in the real bundle, which can then use the same segments
+        options = writer.PackOptions(
+            self._document, self._signer, allowed_keys=["*"], passwords=passwords, cache=context.cache
+        )
         writer.write(bundle.fileno(), context.release.files, options)
 
     def run(self, script: plan.Script) -> plan.Outcome:

@@ -30,7 +30,7 @@ class Recipe(StagingKeys, ServiceKeys, ImageKeys, ModelKeys, NodeKeys, ContentKe
     matrix: Text | None = Field(
         default=None, description="A TOML file that adds the site's own cards and rules to the hardware matrix."
     )
-    compression: Literal["auto", "fast"] = Field(default="auto", description="`auto` stays within 5% of gzip's size.")
+    compression: Literal["fast", "auto"] = Field(default="fast", description="`auto` is slower and within 5% of gzip.")
 
     @property
     def has_python(self) -> bool:

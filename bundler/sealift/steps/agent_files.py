@@ -61,7 +61,8 @@ def _collect(context: BuildContext, settings: Config) -> Contribution:
 
 def _mirror(payload: Payload, top: Path) -> None:
     """Lay out the release as links, so that an error names the file that the engineer wrote."""
-    for name, member in payload.sorted_members():
+    payload.require_shippable()
+    for name, member in sorted(payload.members.items()):
         (path := top / name).parent.mkdir(parents=True, exist_ok=True)
         if member.type == "dir":
             path.mkdir(exist_ok=True)

@@ -11,5 +11,5 @@ def run(context: BuildContext) -> list[Contribution]:
     tree = interpreter.install(context.cache, environment, programs, locked.staging_python, only)
     shipped = interpreter.shipped_packages(environment, programs)
     result = Contribution(components=[package.component for package, _ in shipped])
-    result.files.add_tree(layout.PREFIX, tree, "conda-forge", public=True)
+    result.files.add_cached_tree(layout.PREFIX, tree, "conda-forge", context.cache, public=True)
     return [result]

@@ -5,7 +5,7 @@ from sealift.steps.base import BuildContext, Contribution
 
 
 def run(context: BuildContext) -> list[Contribution]:
-    context.release.files.sorted_members()  # raises for the files that the format cannot carry
+    context.release.files.require_shippable()
     locked = context.locked
     estimated = locked.engine_requirements.estimate(locked.auto_quantizations[0])
     target_checks.require_fit(estimated, context.target)

@@ -77,7 +77,9 @@ class _Environment:
         result = Contribution(passwords=self.requirements.passwords())
         files = {name: Payload() for name in self.wheels}
         for name, wheel in self.wheels.items():
-            files[name].add_tree(self.prefix, wheel.tree, f"the wheel {name}", public=wheel.public)
+            files[name].add_cached_tree(
+                self.prefix, wheel.tree, f"the wheel {name}", self._context.cache, public=wheel.public
+            )
         shared_files.settle(files, self._context.release.files, self.requirements)
         for name, wheel in self.wheels.items():
             result.merge(Contribution(files[name], [wheel.component]))
@@ -177,5 +179,5 @@ def _commands_on_the_path(separate: list[_Environment], parts: list[Contribution
 def _agent(context: BuildContext, version: str) -> Contribution:
     result = Contribution(components=[Component("program", "sealift-agent", __version__, "Apache-2.0")])
     tree = wheels.install_agent(context.cache, version, context.locked.staging_python)
-    result.files.add_tree(layout.PREFIX, tree, "the agent")
+    result.files.add_cached_tree(layout.PREFIX, tree, "the agent", context.cache)
     return result
