@@ -15,12 +15,15 @@ from sealift_runtime.trust_store import read_trust
 def pack(folder, key, needs=None):
     payload = Payload()
     payload.add_tree(".", folder, "the test")
+    return pack_payload(payload, key, needs)
 
+
+def pack_payload(payload, key, needs=None, **options):
     def release(*table):
         return Release("app", "1.0", ["/bin/true"], {}, 1, needs or HostRequirements(), None, {}, *table)
 
     with tempfile.TemporaryFile() as file:
-        writer.write(file.fileno(), payload, writer.PackOptions(release, keys.load(key.private, None)))
+        writer.write(file.fileno(), payload, writer.PackOptions(release, keys.load(key.private, None), **options))
         return file.read()
 
 

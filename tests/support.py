@@ -7,7 +7,6 @@ import itertools
 import json
 import os
 import random
-import re
 import socket
 import subprocess
 import sys
@@ -121,8 +120,6 @@ class Project:
 
     def describe(self, more="", *, start="[bin/run.sh]", name="app", version="1.0.0"):
         basics = f"name: {name}\nversion: {version}\nfiles:\n  - {{source: payload, dest: .}}\nconfig: config.yaml\n"
-        if re.search(r"(?m)^ *(agent|python|conda|node):", more) and "compression:" not in more:
-            basics += "compression: fast\n"  # an interpreter takes seconds with the default, which the demo uses
         write(self.recipe, f"{basics}start: {start}\n{textwrap.dedent(more)}")
 
     def build(self, *options, **how):

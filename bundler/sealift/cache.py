@@ -8,7 +8,7 @@ import tarfile
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -44,8 +44,8 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
+def file_sha256(path: Path | str) -> str:
+    with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
@@ -158,13 +158,11 @@ class Cache:
         """The content of an entry's folder, as it was when the entry was checked."""
         return self._listings.get(folder) or list(listing.walk(os.path.realpath(folder)))
 
-    def entry_holding(self, files: Sequence[str | bytes]) -> str | None:
-        """The name of the first file's entry, if every file is in an entry that this command has asked for."""
-        start = len(top := f"{self._entries}/")
-        if not files or not all(isinstance(file, str) and file.startswith(top) for file in files):
-            return None
-        names = dict.fromkeys(str(file)[start : str(file).find("/", start)] for file in files)
-        return next(iter(names)) if all(name.removeprefix("kit-") in self.used for name in names) else None
+    def entry_holding(self, files: Iterable[str]) -> str | None:
+        """The name of one entry that has some of the files, if all are in entries that this command has asked for."""
+        top = f"{self._entries}/"
+        names = {file.removeprefix(top).partition("/")[0] for file in files}
+        return min(names) if names and all(name.removeprefix("kit-") in self.used for name in names) else None
 
     def entries(self) -> list[CacheEntry]:
         return [

@@ -120,11 +120,9 @@ class Lock:
         if not (self._recipe.has_python and (path := self.pylock_of(requirements)).exists()):
             return []
         try:
-            document = tomllib.loads(path.read_text("utf-8-sig"))
-            Pylock.from_dict(document)
+            return list(_packages_in(path.read_text("utf-8-sig")))
         except (ValueError, PylockValidationError) as error:
             raise self._unreadable(path, error) from error
-        return list(document["packages"])
 
     def is_python_locked(self, pins: Pins) -> bool:
         now = self._fingerprints()
@@ -321,3 +319,10 @@ class Lock:
                 whole = _LockFile()
             whole.targets = dict(sorted((whole.targets | {self._key: pins}).items()))
             disk.write_file(self.path, whole.model_dump_json(indent=1).encode() + b"\n")
+
+
+@functools.cache
+def _packages_in(pylock: str) -> tuple[Package, ...]:
+    document = tomllib.loads(pylock)
+    Pylock.from_dict(document)
+    return tuple(document["packages"])

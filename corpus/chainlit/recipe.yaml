@@ -7,4 +7,3 @@ workdir: ${SEALIFT_STATE_DIR}
 start: [chainlit, run, app.py, --headless, --port, 8000]
 health: http://127.0.0.1:8000/
 smoke: [{url: "http://127.0.0.1:8000/project/settings", expect: "Opening hours"}]
-compression: fast

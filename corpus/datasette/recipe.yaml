@@ -6,4 +6,3 @@ workdir: ${SEALIFT_STATE_DIR}
 start: [datasette, serve, data.db, --create, --port, 8001]
 health: http://127.0.0.1:8001/-/versions.json
 smoke: [{url: "http://127.0.0.1:8001/data.json?sql=select+6*7", expect: "42"}]
-compression: fast

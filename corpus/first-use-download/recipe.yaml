@@ -7,4 +7,3 @@ prepare: [[get_stopwords.py]]
 start: [app.py]
 health: http://127.0.0.1:8117/
 smoke: [{url: "http://127.0.0.1:8117/count?text=the+bank", expect: tokens}]
-compression: fast

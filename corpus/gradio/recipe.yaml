@@ -6,4 +6,3 @@ files: [app.py]
 start: [app.py]
 health: http://127.0.0.1:7860/
 smoke: [{url: "http://127.0.0.1:7860/gradio_api/call/greet", json: {data: [Ada]}, expect: event_id}]
-compression: fast

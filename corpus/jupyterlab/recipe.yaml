@@ -7,4 +7,3 @@ workdir: ${SEALIFT_STATE_DIR}/notebooks
 start: [jupyter, lab, --no-browser, --port, 8888]
 health: http://127.0.0.1:8888/api
 smoke: [{url: "http://127.0.0.1:8888/api/kernels?token=${token}", json: {}, status: 201, expect: python3}]
-compression: fast

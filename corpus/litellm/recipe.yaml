@@ -7,4 +7,3 @@ settings: {master_key: {type: secret, required: true, env: LITELLM_MASTER_KEY, e
 start: [litellm, --config, litellm.yaml, --host, 127.0.0.1, --port, 4000]
 health: http://127.0.0.1:4000/health/liveliness
 smoke: [{url: "http://127.0.0.1:4000/v1/models", headers: {Authorization: "Bearer ${master_key}"}, expect: chat}]
-compression: fast

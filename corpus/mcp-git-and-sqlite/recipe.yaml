@@ -8,4 +8,3 @@ python:
   environments:
     git: mcp-server-git
     sqlite: [mcp-server-sqlite, mcp<2]
-compression: fast

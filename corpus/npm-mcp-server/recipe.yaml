@@ -9,4 +9,3 @@ smoke:
     headers: {Accept: "application/json, text/event-stream"}
     json: {jsonrpc: "2.0", id: 1, method: initialize, params: {protocolVersion: "2025-03-26", capabilities: {}, clientInfo: {name: smoke, version: "1"}}}
     expect: serverInfo
-compression: fast

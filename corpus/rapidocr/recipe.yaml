@@ -4,4 +4,3 @@ target: rhel8
 python: {requirements: [rapidocr, onnxruntime]}
 files: [read.py]
 start: [read.py]
-compression: fast

@@ -7,4 +7,3 @@ files: [app.py]
 start: [app.py]
 health: http://127.0.0.1:8119/?q=hello
 smoke: [{url: "http://127.0.0.1:8119/?q=I+cannot+log+in", expect: password}]
-compression: fast

@@ -7,4 +7,3 @@ files: [app.py]
 start: [app.py]
 health: http://127.0.0.1:8118/?text=hello
 smoke: [{url: "http://127.0.0.1:8118/?text=She+lives+in+Paris", expect: GPE}]
-compression: fast

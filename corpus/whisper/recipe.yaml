@@ -6,4 +6,3 @@ models: [{name: speech, source: "hf:openai/whisper-tiny"}]
 files: [transcribe.py, speech.wav]
 start: [transcribe.py, speech.wav]
 smoke: [{run: [transcribe.py, speech.wav], expect: morning}]
-compression: fast

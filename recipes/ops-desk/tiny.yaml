@@ -1,6 +1,5 @@
 # For CI. It shows that everything runs, but the chat model's answers are close to chance.
 extends: recipe.yaml
-compression: fast
 models:
   - {name: chat, source: "hf:HuggingFaceTB/SmolLM2-135M-Instruct", quantize: Q4_K_M}
   - name: embedding

@@ -87,6 +87,7 @@ class Commands(argparse.ArgumentParser):
 
     @classmethod
     def named(cls, prog: str, description: str) -> "Commands":
+        gc.set_threshold(200_000)  # imports and file tables make many small objects, and no garbage
         parser = cls(prog=prog, description=translate(description))
         parser.add_argument(
             "--version", action="version", version=f"{prog} {__version__}", help=tr("show the version and exit")
@@ -103,7 +104,6 @@ class Commands(argparse.ArgumentParser):
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, signal.default_int_handler)
-        gc.set_threshold(200_000)  # a file table is many small objects and no cycles
         try:
             arguments = self.parse_args()
             report = arguments.handler(arguments)

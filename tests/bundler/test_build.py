@@ -37,7 +37,7 @@ def test_folder_time_umask_and_cache_do_not_change_a_byte(project, tmp_path):
 def test_the_release_id_depends_on_neither_key_nor_compression(project, stranger):
     first = project.build().json["release_id"]
     project.key = stranger
-    project.describe("compression: fast")
+    project.describe("compression: auto")
     assert project.build().json["release_id"] == first
 
 

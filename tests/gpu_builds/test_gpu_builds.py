@@ -65,9 +65,7 @@ def test_a_cuda_engine_compiles_and_its_recorded_targets_are_cuobjdumps(project,
 )
 def test_the_real_vllm_is_vendored_and_takes_the_recipes_settings(project, toolkit, target):
     engine = "engine: {name: vllm, context: 2048, dtype: float16, sequences: 8, memory_share: 0.85}"
-    project.describe(
-        f"target: {target}\n{engine}\ncompression: fast\nmodels: [{{name: chat, source: '{SMALL}'}}]", start="[]"
-    )
+    project.describe(f"target: {target}\n{engine}\nmodels: [{{name: chat, source: '{SMALL}'}}]", start="[]")
     gpu = project.build().json["host"]["gpu"]
     runtime("install", project.bundle, "--root", project.root, "--trust", project.key.public, *WITH_NO_CARD)
     project.bundle.unlink()

@@ -26,7 +26,7 @@ MAIN = """
 
 def test_a_program_and_a_library_find_their_data_in_each_root(project, tmp_path):
     write(project.payload / "main.py", MAIN)
-    project.describe("python: {}\nconda: [file]\ncompression: fast", start="[main.py]")
+    project.describe("python: {}\nconda: [file]", start="[main.py]")
     assert project.deliver("--no-rehearsal").split() == ["application/pdf"] * 3
     project.operate("check")
 

@@ -21,5 +21,5 @@ def test_a_command_can_spawn_workers(project):
     files = {"workers.py": WORKERS, "workers-1.0.dist-info/entry_points.txt": "[console_scripts]\nwork = workers:main"}
     wheel(project.folder / "wheels", "workers", files=files)
     python = "python: {requirements: [workers], find_links: [wheels], no_index: true}"
-    project.describe(f"{python}\ncompression: fast", start="[work]")
+    project.describe(python, start="[work]")
     assert project.deliver("--no-rehearsal") == "from the worker\n"

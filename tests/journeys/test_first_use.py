@@ -69,7 +69,7 @@ def test_capture_mends_a_failed_rehearsal_and_ships_only_the_downloads(project, 
     words, address = site
     wheel(project.folder / "wheels", "lazy", files={"lazy.py": LAZY % address})
     write(project.payload / "app.py", APPLICATION)
-    python = "python: {requirements: [lazy], find_links: [wheels], no_index: true}\ncompression: fast"
+    python = "python: {requirements: [lazy], find_links: [wheels], no_index: true}"
     project.describe(f"{python}\nsmoke: [{{run: [app.py], expect: sesame}}]", start="[app.py]")
     project.recipe.write_bytes(project.recipe.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
     assert "--capture" in project.build(code=1).stderr
@@ -168,7 +168,6 @@ def test_a_model_is_found_by_its_hub_name_with_no_second_copy(project, tmp_path)
         python: {requirements: [huggingface_hub]}
         models: [{name: whole, source: 'hf:o/r'}, {name: small, source: 'hf:o/r/q4/m.gguf@v1'}]
         env: {DO_NOT_TRACK: 'the recipe decides'}
-        compression: fast
     """
     project.describe(recipe, start="[app.py]")
     with sample_models.hub(tmp_path / "hub") as hub:
@@ -222,7 +221,6 @@ def test_an_agents_tool_finds_a_model_by_name_and_a_prepared_file(project, site,
         models: [{name: embed, source: 'hf:o/r'}]
         prepare: [[python, -c, "import lazy; lazy.words()"]]
         smoke: [{run: [sealift-agent, tool, look, --config, config.yaml], expect: llama}]
-        compression: fast
     """
     project.describe(recipe, start="[]")
     with sample_models.hub(tmp_path / "hub") as hub:
@@ -249,7 +247,7 @@ def test_capture_from_a_hub_mirror_with_the_companys_certificate_and_a_token(pro
     (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate, key)
     code = "from huggingface_hub import hf_hub_download\nprint(open(hf_hub_download('o/r', 'model.bin')).read())"
     write(project.payload / "app.py", code)
-    project.describe("python: {requirements: [huggingface_hub]}\ncompression: fast", start="[app.py]")
+    project.describe("python: {requirements: [huggingface_hub]}", start="[app.py]")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), HubOfOneFile) as server:
         server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()

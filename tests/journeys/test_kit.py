@@ -47,7 +47,7 @@ def test_a_prompt_is_changed_and_installed_from_a_kit(tmp_path, key, frozen):
     locks = shutil.ignore_patterns("*.lock", "pylock*")
     project, site = shutil.copytree(REPOSITORY / "recipes/hello", tmp_path / "staging", ignore=locks), tmp_path / "site"
     write(project / "skills/capital/skill.yaml", SKILL)
-    write(project / "recipe.yaml", (project / "recipe.yaml").read_text().partition("smoke:")[0] + "compression: fast\n")
+    write(project / "recipe.yaml", (project / "recipe.yaml").read_text().partition("smoke:")[0])
     signing = "--key", key.private, "--no-rehearsal"
     sealift("build", project, *signing, "-o", site / "hello-1.0.0.tar.gz")
     sealift("kit", project, *signing, cwd=site)
@@ -71,9 +71,7 @@ def test_a_site_adds_a_wheel_edits_a_package_and_is_told_what_the_kit_lacks(proj
     write(project.payload / "main.py", "import shared, mine; print(shared.WORD, mine.VERSION)")
     write(project.folder / "notes.txt", "not named by the recipe")
     own_key = make_key(project.folder.parent / "shared/keys")
-    project.describe(
-        "python: {requirements: [../shared]}\ncompression: fast\nrehearsal: {skip: test}", start="[main.py]"
-    )
+    project.describe("python: {requirements: [../shared]}\nrehearsal: {skip: test}", start="[main.py]")
     (link := tmp_path / "elsewhere/link").parent.mkdir(), link.symlink_to(project.folder)
     made = sealift("kit", link, "--key", own_key.private, "-o", site / "kit.tar.gz", "--json").json
     assert made["rehearsal"]["status"] == "passed"
@@ -125,7 +123,6 @@ def test_a_kit_with_the_converter_a_compiled_package_conda_npm_and_an_image(proj
         node: {project: web}
         models: [{name: chat, source: 'hf:HuggingFaceTB/SmolLM2-135M-Instruct', quantize: Q8_0, quality: false}]
         images: [{archive: image, name: 'empty:1'}]
-        compression: fast
     """)
     signing = "--key", project.key.private, "--no-rehearsal"
     sealift("kit", project.recipe, *signing, "--converter", "-o", site / "kit.tar.gz")

@@ -63,7 +63,7 @@ def test_packages_are_locked_for_the_target_and_no_script_runs(project, registry
         dependencies={"@tools/word": "^1"},
         optionalDependencies=dict.fromkeys(("fast-linux-x64", "fast-linux-x64-musl", "fast-linux-arm64"), "1"),
     )
-    project.describe("node: {packages: server, version: 22}\ntarget: rhel8\ncompression: fast", start="[serve]")
+    project.describe("node: {packages: server, version: 22}\ntarget: rhel8", start="[serve]")
     project.lock()
     assert registry.url not in (project.folder / "sealift.lock").read_text()
     registry.publish("@tools/word", "1.1.0")

@@ -134,7 +134,7 @@ def test_a_tool_has_its_own_versions_and_a_failed_import_names_its_pin(project):
     def describe(tool):
         python = f"requirements: [numpy, plugin], find_links: wheels, no_index: true, environments: {{legacy: {tool}}}"
         smoke = "[{run: [env/envs/legacy/bin/python, -c, 'import plugin'], status: 1}]"
-        project.describe(f"python: {{{python}}}\nsmoke: {smoke}\ncompression: fast", start="[main.py]")
+        project.describe(f"python: {{{python}}}\nsmoke: {smoke}", start="[main.py]")
 
     describe("oldtool")
     failed = project.build(code=1)

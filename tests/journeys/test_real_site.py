@@ -41,7 +41,7 @@ def test_a_day_at_a_site(tmp_path, key, frozen):
     recipe = yaml.safe_load(blocks("docs/knowledge.md", "yaml")[1])
     recipe["models"][0]["quality"] = False
     recipe["settings"] = {"erp_url": {"type": "url", "required": True, "example": "http://erp.example/v1"}}
-    recipe |= {"target": {"base": "centos7", "cpu": "x86-64-v3"}, "compression": "fast"}
+    recipe |= {"target": {"base": "centos7", "cpu": "x86-64-v3"}}
     write(tmp_path / "recipe.yaml", yaml.safe_dump(recipe))
     sealift("build", tmp_path / "recipe.yaml", "--key", key.private, "-o", tmp_path / "bundle.tar.gz")
 

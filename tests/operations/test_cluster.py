@@ -82,7 +82,7 @@ def test_an_agent_goes_from_one_pod_to_replicas_on_postgresql(project, tmp_path)
     steps = {"note": "{tool: save, params: {path: note.txt, content: hello}}", "snoop": "{tool: snoop}"}
     for name, step in steps.items():
         write(project.folder / f"skills/{name}/skill.yaml", f"name: {name}\ndescription: x\nsteps: [{step}]")
-    project.describe("target: {base: centos7}\nagent: true\ncompression: fast", start="[]")
+    project.describe("target: {base: centos7}\nagent: true", start="[]")
     project.build("--no-rehearsal")
     certificate = make_certificate(site := tmp_path / "site")
     write(site / "password.txt", "secret\n")

@@ -1,15 +1,14 @@
 """Put a site's values into a tool's definition: the keys that the site replaces, and the ${NAME} placeholders."""
 
-import posixpath
 import re
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
 from sealift_agent.documents import Location, Problem
 from sealift_agent.site_values import SiteValues
 from sealift_agent.tools.http_spec import PATH_PARAMETER
+from sealift_agent.tools.inline_code import code_positions
 
 Json = dict[str, Any]
 
@@ -21,11 +20,6 @@ _EXPANDED = (
     *(*_URLS, *_SECRETS, "headers", "env", "command", "ca_file", "folder", "sqlite"),
     *("timeout", "max_retries", "rate_limit", "burst", "max_concurrency", "cache_ttl", "memory_mb", "max_rows"),
 )
-_CODE_OPTIONS = {  # the programs that take source code as an argument, and the option that comes before it
-    r"(ba|da|a|k|z)?sh": r"-[a-z]*c[a-z]*",
-    r"python[0-9.]*": r"-[A-Za-z]*c",
-    r"node|perl|ruby": r"-[a-z]*[ep]|--eval|--print",
-}
 
 
 def with_site_values(tool: Json, site: SiteValues) -> tuple[Json, list[Location]]:
@@ -61,17 +55,6 @@ def problems(tool: Json, site: SiteValues) -> Iterator[Problem]:
             yield at, f"the program cannot come from the setting {name}, because code must be signed"
         elif name in site.secrets and not set(at) & set(_SECRETS):
             yield at, f"{name} is a secret, so it can be used only in {', '.join(_SECRETS)}"
-
-
-def code_positions(command: Sequence[str]) -> set[int]:
-    """Where the command has source code. The interpreter may follow a wrapper such as `env`."""
-    found = set()
-    for start, word in enumerate(command):
-        for program, option in _CODE_OPTIONS.items():
-            if re.fullmatch(program, posixpath.basename(word)):
-                options = takewhile(lambda each: each.startswith("-") or each == "pipefail", command[start + 1 :])
-                found |= {at + 1 for at, each in enumerate(options, start + 1) if re.fullmatch(option, each)}
-    return found
 
 
 def _path_parameter_problems(tool: Json, site: SiteValues) -> Iterator[Problem]:

@@ -1,5 +1,6 @@
 """Resolve each binary's libraries and symbol versions as the target's dynamic loader would."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
@@ -95,10 +96,11 @@ class _Auditor:
     def __init__(
         self, payload: Payload, target: Target, shared_folder: str | None, binaries: dict[str, Binary]
     ) -> None:
-        self._payload, self._target, self._shared_folder = payload, target, shared_folder
+        self._target, self._shared_folder = target, shared_folder
         self._in_wheels = {
             posixpath.basename(path): path for path in payload.members if "/site-packages/" in path and ".so" in path
         }
+        self._resolve = functools.cache(payload.resolve)
         self._inherited_rpaths: dict[str, set[str]] = {}
         self.binaries = binaries
         self.host_libraries: set[str] = set()
@@ -167,14 +169,14 @@ class _Auditor:
         folders = _own_folders(path, binary)
         if binary.inherits_path:
             folders += sorted(self._inherited_rpaths.get(path, ()))
-            if binary.loader is None and self._payload.resolve(f"{layout.PREFIX}/bin/python3"):
+            if binary.loader is None and self._resolve(f"{layout.PREFIX}/bin/python3"):
                 folders.append(_INTERPRETER_LIBRARIES)
         if self._shared_folder:
             folders.append(self._shared_folder)
         places = [posixpath.join(folder, name) for folder in folders]
         if "/site-packages/" in path and name in self._in_wheels:
             places.append(self._in_wheels[name])  # packages load their own libraries first; the rehearsal tests that
-        return next(filter(None, map(self._payload.resolve, places)), None)
+        return next(filter(None, map(self._resolve, places)), None)
 
 
 def _own_folders(path: str, binary: Binary) -> list[str]:

@@ -3,7 +3,6 @@
 import os
 import posixpath
 import re
-from pathlib import Path
 from typing import NamedTuple
 
 from sealift.cache import Cache, file_sha256
@@ -33,7 +32,7 @@ def read(path: str, member: Member) -> ElfFile:
     except ValueError as error:
         return ElfFile(path, damage=str(error))
     is_listed = binary and posixpath.basename(path).startswith("lib") and member.origin != "conda-forge"
-    return ElfFile(path, binary, library_sha256=file_sha256(Path(str(member.source))) if is_listed else None)
+    return ElfFile(path, binary, library_sha256=file_sha256(str(member.source)) if is_listed else None)
 
 
 def is_elf(member: Member) -> bool:

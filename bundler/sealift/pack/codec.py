@@ -64,7 +64,7 @@ def identity(deflate: Deflate) -> list[str]:
     if deflate is small:
         import zlib_ng
 
-        names += "zlib-ng", zlib_ng.__version__
+        names += "zlib-ng", str(zlib_ng.__version__)
     return names
 
 

@@ -5,7 +5,6 @@ The build engineer's own files get no memo. They are read at every build, and ne
 
 import hashlib
 import json
-import os
 from contextlib import suppress
 from typing import Any
 
@@ -28,13 +27,10 @@ class Memo:
     def of(cls, run: Run, cache: Cache | None, inputs: object) -> "Memo | None":
         """None unless all the files are in the cache. `inputs` is everything else that the values depend on."""
         sources = [member.source for member in run.values() if member.type == "file"]
-        if cache is None or (entry := cache.entry_holding(sources)) is None:
+        paths = [source for source in sources if isinstance(source, str)]
+        if cache is None or len(paths) < len(sources) or (entry := cache.entry_holding(paths)) is None:
             return None
-        lines = [
-            f"{path}\0{m.type}\0{m.source!s}\0{m.size}\0{m.executable}\0{m.target}\0{m.mtime_ns}\0{m.public}\0"
-            for path, m in run.items()
-        ]
-        key = hashlib.sha256(os.fsencode("".join(lines)) + digest([__version__, inputs]).encode()).hexdigest()
+        key = hashlib.sha256(json.dumps([__version__, inputs, run], default=repr).encode()).hexdigest()
         return cls(f"{cache.area(f'segments-{digest(entry)[:20]}')}/{key[:32]}")
 
     def get(self, name: str) -> tuple[Any, memoryview] | None:

@@ -9,6 +9,7 @@ from sealift.pack.payload import Payload, matcher
 OVERLAP = 1024  # how far past a chunk to look, for a key that spans two chunks
 
 # A marker alone is common in source code; a key has a body. It may be indented, or inside a JSON string.
+_MARKER = re.compile(b"PRIVATE KEY")
 _BODY = re.compile(
     rb"(?: BLOCK)?-----(?:\s|\\[nr]|[\"'+,#>]|[\w-]+: [^\n\\]*)*+[A-Za-z0-9+/]{40}"  # PEM, OpenSSH, PGP
 )
@@ -43,11 +44,9 @@ def find(data: bytes, passwords: Iterable[bytes], *, at_start: bool) -> str | No
     if at_start and len(data) <= _KEY_FILE:
         if data.startswith((b"\xff\xfe", b"\xfe\xff")):
             data = data.replace(b"\0", b"")
-        if _DER.match(data) or ((b"-KEY-1" in data or data.startswith(b"PuTTY")) and _OTHER.search(data)):
+        if _DER.match(data) or ((b"AGE-SECRET-KEY-1" in data or data.startswith(b"PuTTY")) and _OTHER.search(data)):
             return "a private key"
-    position = data.find(b"PRIVATE KEY")
-    while position >= 0:
-        if b"-----BEGIN " in data[max(position - 32, 0) : position] and _BODY.match(data, position + 11):
+    for marker in _MARKER.finditer(data):
+        if b"-----BEGIN " in data[max(marker.start() - 32, 0) : marker.start()] and _BODY.match(data, marker.end()):
             return "a private key"
-        position = data.find(b"PRIVATE KEY", position + 1)
     return "the password of a package index" if any(password in data for password in passwords) else None

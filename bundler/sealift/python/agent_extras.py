@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from sealift.python import sealift_sources
 from sealift.python.database_drivers import database_dialects
 from sealift.recipe.reader import RecipeFile
-from sealift.service import settings
 
 if TYPE_CHECKING:
     from sealift_agent.config import Config
@@ -19,7 +18,7 @@ class Usage(NamedTuple):
 
     def can_have(self, key: str) -> bool:
         """Whether the config has this key, or the recipe lets a site set it."""
-        return bool(getattr(self.config, key)) or key in settings.locate_all(self.source)
+        return bool(getattr(self.config, key)) or key in self.source.settings
 
 
 # Each extra in pyproject.toml, and when an agent needs it.

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from sealift import listing
 from sealift.cache import file_sha256
 
 _PACKAGES = ("sealift", "sealift_runtime", "sealift_agent")
@@ -38,9 +39,8 @@ def copy_distribution(site_packages: Path) -> None:
 
 
 def source_digests(package: str) -> dict[str, str]:
-    folder = _folder(package)
-    files = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
-    return {str(path.relative_to(folder)): file_sha256(path) for path in files}
+    found = listing.walk(str(_folder(package)), skip=lambda entry, _: entry.name == "__pycache__")
+    return {relative: file_sha256(entry.path) for relative, entry in found if entry.is_file()}
 
 
 def copy_source(package: str, into: Path) -> None:

@@ -15,6 +15,7 @@ from sealift_runtime.errors import UsageError
 
 if TYPE_CHECKING:
     from sealift_agent.config import Config
+    from sealift_runtime.format.settings import Setting
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,13 @@ class RecipeFile:
         from sealift_agent.tools.private import state_paths
 
         return {config.state_dir, *state_paths(config), *filter(None, [config.log_path])}
+
+    @cached_property
+    def settings(self) -> dict[str, "Setting"]:
+        """Everything that a site may set."""
+        from sealift.service.settings import locate_all
+
+        return locate_all(self)
 
     @cached_property
     def site_matrix(self) -> dict[str, Any] | None:

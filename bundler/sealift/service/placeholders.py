@@ -7,7 +7,7 @@ from sealift.recipe.keys.service import ProcessSpec
 from sealift.recipe.schema import Recipe
 from sealift_agent.documents import Location
 from sealift_agent.errors import nearest
-from sealift_agent.tools.site_keys import code_positions
+from sealift_agent.tools.inline_code import code_positions
 from sealift_runtime.format.operation import PLACEHOLDER
 from sealift_runtime.format.settings import Setting
 from sealift_runtime.service.environment import EXPANDABLE

@@ -1,14 +1,13 @@
 """The recipe's `config` file, and the `settings` in it that a site may change."""
 
 from sealift.policy import credentials
-from sealift.service import settings
 from sealift.steps.base import BuildContext, Contribution
 from sealift_runtime.format import documents
 
 
 def run(context: BuildContext) -> list[Contribution]:
     source = context.source
-    result = Contribution(settings=settings.locate_all(source))
+    result = Contribution(settings=dict(source.settings))
     if source.recipe.config is None:
         return [result]
     path = source.locate(source.recipe.config)
