@@ -74,9 +74,9 @@ class Agent:
             user_files=self.uploads,
             user_tokens=self.user_tokens,
         )
-        classifiers = Classifiers(self.catalog.classifiers, self.model, store, self.loop, config.state_dir)
+        self.classifiers = Classifiers(self.catalog.classifiers, self.model, store, self.loop, config.state_dir)
         self.corrections = Corrections(self.catalog.classifiers, store, outbox)
-        self.skills = SkillRunner(self.catalog, store.checkpoints, gateway, self.model, classifiers)
+        self.skills = SkillRunner(self.catalog, store.checkpoints, gateway, self.model, self.classifiers)
         self.runner = TaskRunner(
             catalog=self.catalog,
             gateway=gateway,

@@ -1,7 +1,9 @@
 """The `sealift-agent` command."""
 
 import argparse
+import gc
 import json
+import os
 import pkgutil
 import sys
 from pathlib import Path
@@ -146,6 +148,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main() -> None:
+    gc.set_threshold(500_000)  # the imports make that many objects, and nearly all of them stay
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"  # looking for them reads the metadata of every package
     arguments = _parser().parse_args()
 
     def fail(message: str, exit_code: int) -> NoReturn:
@@ -164,4 +168,5 @@ def main() -> None:
         sys.exit(0 if arguments.handler == "serve:serve" else 130)
     result = {"ok": True} | result
     print(json.dumps(result, default=repr) if arguments.json else text)
+    gc.freeze()  # or Python would search all of them for garbage while it exits
     sys.exit(0 if result["ok"] else 1)

@@ -3,8 +3,9 @@
 import re
 import typing
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -36,7 +37,9 @@ _EXPECTED_TYPES = {  # by pydantic's name for the error
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
+    )
 
 
 class Unquoted(str):
@@ -157,9 +160,7 @@ class _Parser:
         if len(self._source) > MAX_BYTES:
             raise self._error(1, f"the file is larger than {MAX_BYTES} bytes")
         try:
-            documents = yaml.compose_all(self._source, yaml.SafeLoader)
-            first = next(documents, None)
-            second = None if front_matter else next(documents, None)
+            first, second = self._compose(front_matter=front_matter)
         except yaml.MarkedYAMLError as error:
             raise self._syntax_error(error) from error
         except yaml.YAMLError as error:
@@ -171,6 +172,18 @@ class _Parser:
         if second and second.value:
             raise self._error(_line(second), "a second YAML document starts here. Remove the `---` line above it.")
         return self._convert(first, ()) if first else None
+
+    def _compose(self, *, front_matter: bool) -> tuple[yaml.Node | None, yaml.Node | None]:
+        """The first two documents. PyYAML's own parser is several times slower, but explains an error better."""
+
+        def compose(loader: Any) -> tuple[yaml.Node | None, yaml.Node | None]:
+            documents = yaml.compose_all(self._source, loader)
+            return next(documents, None), None if front_matter else next(documents, None)
+
+        if yaml.__with_libyaml__:
+            with suppress(yaml.YAMLError):
+                return compose(_fast_loader())
+        return compose(yaml.SafeLoader)
 
     def _convert(self, node: yaml.Node, location: Location) -> Any:
         self.positions.setdefault(location, Position(self._path, _line(node)))
@@ -234,6 +247,16 @@ class _Parser:
 
     def _error(self, line: int, message: str) -> DocumentError:
         return DocumentError(self._path, [Diagnostic(Position(self._path, line), "", message)])
+
+
+@cache
+def _fast_loader() -> type:
+    class Loader(yaml.composer.Composer, yaml.CSafeLoader):  # the composer in C would crash on a deeply nested file
+        def __init__(self, source: bytes) -> None:
+            yaml.CSafeLoader.__init__(self, source)
+            yaml.composer.Composer.__init__(self)
+
+    return Loader
 
 
 def _line(node: yaml.Node) -> int:

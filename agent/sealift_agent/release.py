@@ -1,6 +1,7 @@
 """Which release the agent is running from."""
 
 import base64
+import functools
 import hashlib
 import json
 import os
@@ -15,11 +16,11 @@ def describe(folder: Path) -> dict[str, Any]:
 
     The signers come from the runtime, because only the runtime has the trusted keys.
     """
-    if not (payload := _payload(folder)):
+    if not (found := _read(folder)):
         return {}
-    signed = json.loads(payload)
+    release_id, signed = found
     return {
-        "id": hashlib.sha256(payload).hexdigest(),
+        "id": release_id,
         "name": signed.get("name"),
         "version": signed.get("version"),
         "signers": os.environ.get("SEALIFT_SIGNERS", "").split(),
@@ -28,9 +29,17 @@ def describe(folder: Path) -> dict[str, Any]:
 
 def settings(folder: Path) -> dict[str, dict[str, Any]]:
     """What a site may set, as the release has signed it."""
-    return dict(json.loads(_payload(folder) or b"{}").get("operation", {}).get("settings", {}))
+    found = _read(folder)
+    return dict(found[1].get("operation", {}).get("settings", {})) if found else {}
 
 
-def _payload(folder: Path) -> bytes:
-    envelope = (folder / MARK).read_bytes() if (folder / MARK).exists() else b""  # the build's own check has none yet
-    return base64.b64decode(json.loads(envelope)["payload"]) if envelope else b""
+def _read(folder: Path) -> tuple[str, dict[str, Any]] | None:
+    """The release's id and its signed content. During the build's own check, there is none yet."""
+    envelope = (folder / MARK).read_bytes() if (folder / MARK).exists() else b""
+    return _decode(envelope) if envelope else None
+
+
+@functools.lru_cache(1)
+def _decode(envelope: bytes) -> tuple[str, dict[str, Any]]:
+    payload = base64.b64decode(json.loads(envelope)["payload"])
+    return hashlib.sha256(payload).hexdigest(), json.loads(payload)

@@ -4,53 +4,30 @@ import functools
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any
-
-from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
+from typing import TYPE_CHECKING, Any
 
 from sealift_agent.documents import Location, Numeral, Problem
 from sealift_agent.errors import Failure, nearest
-from sealift_agent.schema_drafts import HOLD_NAMED_SCHEMAS, HOLD_ONE_SCHEMA, modernise, transform
+from sealift_agent.schema_drafts import modernise, transform
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
 
 Json = dict[str, Any]
 
 _RENAMED = {"max_length": "maxLength", "min_length": "minLength"}
-_ANNOTATIONS = {"title", "description", "default", "examples", "deprecated", "$comment", "audit_level"}
 _COMBINING = {"allOf", "anyOf", "oneOf", "$ref", "if", "dependentSchemas"}
-_UNSUPPORTED = {"$dynamicRef", "unevaluatedItems", "unevaluatedProperties"}  # `Schema.fields` would miss them
-KEYWORDS = {
-    *Draft202012Validator.VALIDATORS,
-    *_ANNOTATIONS,
-    *HOLD_NAMED_SCHEMAS,
-    *HOLD_ONE_SCHEMA,
-    "minContains",
-    "maxContains",
-} - _UNSUPPORTED
 _ANY_VALUE = object()
 _OWN_FORMATS = ("path", "file", "folder", "text")
 PATH_NAME = re.compile(r"(.*_)?paths?")
 _FOLDER_NAME = re.compile(r"(.*_)?(dir|directory|folder|repo|repository)_paths?")
-_FORMATS = FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])
-
-
-@functools.cache
-def _compiled(pattern: str) -> re.Pattern[str]:
-    """With JSON Schema's meaning. In Python, `$` also matches before a newline, and `\\d` matches non-ASCII digits."""
-    strict = re.sub(r"(\\.|\[(?:\\.|[^\]\\])*\])|\$", lambda found: found[1] or r"\Z", pattern)
-    return re.compile(strict, re.ASCII)
-
-
-def _pattern(_: Any, pattern: str, value: Any, __: Any) -> Iterator[ValidationError]:
-    if isinstance(value, str) and not _compiled(pattern).search(value):
-        yield ValidationError("does not match")
-
-
-_Validator = validators.extend(Draft202012Validator, {"pattern": _pattern})  # type: ignore[no-untyped-call]
 
 
 class Schema:
     def __init__(self, source: Json, *, closed: bool = False, detect_paths: bool = False) -> None:
         """`closed` refuses unlisted fields at any depth. `detect_paths` treats `*_path` fields as paths."""
+        from sealift_agent import schema_validation  # 0.04 s
+
         self._is_closed = closed
         self.problems: list[Problem] = []
         self.names: set[str | int] = set()  # of its fields, at any depth
@@ -60,10 +37,9 @@ class Schema:
         self.json: Json = transform(source, self._normalised)
         if closed and "properties" in self.json and not self.json.keys() & _COMBINING:
             self.json.setdefault("additionalProperties", False)  # so that a model or an MCP client sees it too
-        meta = Draft202012Validator(Draft202012Validator.META_SCHEMA, format_checker=FormatChecker(["regex"]))
-        self.problems += {tuple(e.absolute_path): e.message for e in meta.iter_errors(self.json)}.items()
+        self.problems += schema_validation.problems(self.json)
         self.problems += [] if self.problems else self._endless_references()
-        self._validator = _Validator(self.json, format_checker=_FORMATS)
+        self._validator = schema_validation.validator(self.json)
 
     @property
     def properties(self) -> Json:
@@ -93,7 +69,7 @@ class Schema:
         branches = self._branches([self.json])
         return not (self._is_closed and _lists_fields(branches)) or any(_allows(branch, name) for branch in branches)
 
-    def violations(self, value: Any) -> Iterator[ValidationError]:
+    def violations(self, value: Any) -> Iterator["ValidationError"]:
         """Each keyword that the value breaks, for a caller that words its own messages."""
         yield from self._validator.iter_errors(value)
 
@@ -178,11 +154,13 @@ class Schema:
         return bool(self._validator.evolve(schema=part_of_the_schema).is_valid(value))
 
     def _normalised(self, source: Json, at: Location) -> Json:
+        from sealift_agent.schema_validation import ANNOTATIONS, KEYWORDS
+
         schema = {_RENAMED.get(key, key): value for key, value in source.items()}
         for key, value in schema.items():
             if key not in KEYWORDS:
                 self.problems.append(((*at, key), f"unknown keyword; {nearest(key, KEYWORDS)}"))
-            elif isinstance(value, Numeral) and (key not in _ANNOTATIONS | {"const"} or schema.get("type") == "number"):
+            elif isinstance(value, Numeral) and (key not in ANNOTATIONS | {"const"} or schema.get("type") == "number"):
                 schema[key] = value.number
         if isinstance(choices := schema.get("enum"), list) and schema.get("type") in ("number", "integer"):
             schema["enum"] = [each.number if isinstance(each, Numeral) else each for each in choices]

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from sealift_agent import supervisor
+from sealift_agent import libraries, supervisor
 from sealift_agent.agent import Agent
 from sealift_agent.audit.index import AuditIndex
 from sealift_agent.audit.syslog import SyslogForwarder
@@ -17,6 +17,7 @@ from sealift_agent.background.retention import Retention
 from sealift_agent.background.schedules import Scheduler
 from sealift_agent.errors import AgentError, Failure
 from sealift_agent.loop import PeriodicJob
+from sealift_agent.site_values import is_rehearsal
 from sealift_agent.tasks.instance import Instance
 from sealift_agent.tasks.queue import TaskQueue
 from sealift_agent.tasks.resuming import RunFactory
@@ -138,6 +139,10 @@ class Service:
 
             agent = self._agent
             engine = DbosEngine(agent.config.current, self._store, agent.loop, self._workers.work, self._shared_jobs())
+            if is_rehearsal():
+                libraries.import_all()
+            if is_rehearsal() or supervisor.is_on_trial():  # a healthy answer then approves the release
+                agent.skills.compile_all()
             if supervisor.is_on_trial():
                 engine.self_test()
                 self._report_started()
@@ -147,7 +152,9 @@ class Service:
             self._take_work(engine)
             self._report_started()
             agent.skills.compile_all()
+            agent.classifiers.start_training()
             gc.freeze()  # the libraries' objects are here to stay, and need not be searched during each request
+            gc.set_threshold(50_000)  # with less, a large body is searched again and again while it is parsed
         except Exception as error:
             is_explained = isinstance(error, AgentError | Failure | OSError)
             self._start_error = error if is_explained else AgentError(f"Cannot start: {getattr(error, 'orig', error)}")

@@ -7,13 +7,15 @@ import unicodedata
 import uuid
 from collections.abc import Iterator
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sealift_agent.audit.outbox import Outbox
 from sealift_agent.config import LiveConfig
 from sealift_agent.errors import Failure
-from sealift_agent.store.database import Store
 from sealift_agent.users import User
+
+if TYPE_CHECKING:  # `check` reads references, and does not need SQLAlchemy
+    from sealift_agent.audit.outbox import Outbox
+    from sealift_agent.store.database import Store
 
 _REFERENCE = re.compile(r"upload:([0-9a-f]{32})(?:/(.+))?")
 _MAX_NAME_BYTES, _MAX_SUFFIX_LENGTH = 255, 16
@@ -55,7 +57,7 @@ def safe_name(given: str) -> str:
 
 
 class Uploads:
-    def __init__(self, config: LiveConfig, store: Store, outbox: Outbox) -> None:
+    def __init__(self, config: LiveConfig, store: "Store", outbox: "Outbox") -> None:
         self._config, self._store, self._outbox = config, store, outbox
 
     def save(self, user: User, name: str, content: bytes) -> Upload:

@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import gc
 import logging
 import signal
 import socket
@@ -72,7 +71,6 @@ def serve(config: Config, load_again: Callable[[], Config]) -> None:
         ws="none",
         timeout_graceful_shutdown=GRACE_SECONDS + 3,
     )
-    gc.set_threshold(50_000)  # or a large body is searched again and again while it is parsed, and /health waits
     log.info("Listening on %s port %d.", config.host, config.port)
     try:
         Server(settings).run([listener])

@@ -6,14 +6,17 @@ import logging
 import re
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from sealift_agent import libraries
 from sealift_agent.commands.startup import Output, load_config
 from sealift_agent.config import Config
 from sealift_agent.errors import UsageError
 from sealift_agent.site_values import is_rehearsal
 from sealift_agent.skills.catalog import Catalog
-from sealift_agent.skills.spec import PythonSkill
-from sealift_agent.tools.toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from sealift_agent.tools.toolbox import Toolbox
 
 # A server may also fail for lack of the site's files or systems. These errors would be the same at any site.
 _BROKEN_PACKAGE = re.compile(
@@ -24,7 +27,8 @@ _BROKEN_PACKAGE = re.compile(
 def check(arguments: argparse.Namespace) -> Output:
     config = load_config(arguments)
     catalog = Catalog(config)
-    problems = _compile_python_skills(catalog)
+    libraries.require_installed()
+    problems = _compile_skills(catalog)
     if config.jwt_keys_path and config.jwt_keys_path.exists():  # if not, the site will provide it
         from sealift_agent.sign_in import jwt
 
@@ -57,22 +61,23 @@ def check(arguments: argparse.Namespace) -> Output:
     return result, "\n".join(lines)
 
 
-def _compile_python_skills(catalog: Catalog) -> list[str]:
+def _compile_skills(catalog: Catalog) -> list[str]:
     """Returns the problems."""
     problems = []
     for skill in catalog.skills.values():
-        if isinstance(skill, PythonSkill):
-            from sealift_agent.skills import graphs  # LangGraph takes over half a second to import
+        from sealift_agent.skills import graphs  # an agent with no skill does not need LangGraph
 
-            try:
-                graphs.build(skill, catalog).compile()
-            except UsageError as error:
-                problems.append(str(error))
+        try:
+            graphs.build(skill, catalog).compile()
+        except UsageError as error:
+            problems.append(str(error))
     return problems
 
 
-def _start_local_tools(config: Config, catalog: Catalog) -> Toolbox:
+def _start_local_tools(config: Config, catalog: Catalog) -> "Toolbox":
     """Only commands and stdio MCP servers. The site's systems are not contacted."""
+    from sealift_agent.tools.toolbox import Toolbox
+
     local = {name: tool for name, tool in catalog.tools.items() if tool.program}
     with tempfile.TemporaryDirectory() as scratch:
         logging.disable()

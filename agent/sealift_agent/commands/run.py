@@ -11,12 +11,9 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from sealift_agent import evaluation, values
-from sealift_agent.agent import Agent
 from sealift_agent.commands.startup import Output, operator_name, prepare
 from sealift_agent.errors import UsageError
 from sealift_agent.requests import Execution, Request, ToolCall
-from sealift_agent.run import Run
-from sealift_agent.runner import finished_event
 from sealift_agent.schemas import Json
 from sealift_agent.task_status import TaskStatus
 from sealift_agent.users import User
@@ -62,6 +59,10 @@ def _run_one(arguments: argparse.Namespace, request: Request) -> Output:
 def _task_runner(arguments: argparse.Namespace) -> Iterator[Callable[[Request], Json]]:
     """Tasks run as in the server, with the same gateway, audit lines and snapshots, but without the queue."""
     user, config = User(operator_name(), arguments.role or ["user"]), prepare(arguments)
+    from sealift_agent.agent import Agent
+    from sealift_agent.run import Run
+    from sealift_agent.runner import finished_event
+
     agent = Agent(config)
     state = agent.state
 

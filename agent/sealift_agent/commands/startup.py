@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from sealift_agent import redaction, release
+from sealift_agent import libraries, redaction, release
 from sealift_agent.config import Config, load
 from sealift_agent.errors import UsageError
 from sealift_agent.site_values import SiteValues, is_rehearsal
@@ -37,7 +37,9 @@ def load_config(arguments: argparse.Namespace) -> Config:
     folder = arguments.config.resolve().parent
     if arguments.values and (folder / release.MARK).exists():
         raise UsageError("--values is for a recipe's folder. In a release, use `sealift-runtime config set`.")
-    return load(arguments.config, SiteValues.from_file(arguments.values, folder) if arguments.values else None)
+    config = load(arguments.config, SiteValues.from_file(arguments.values, folder) if arguments.values else None)
+    libraries.skip_unused_parts(config)
+    return config
 
 
 def ignore_foreign_variables() -> None:

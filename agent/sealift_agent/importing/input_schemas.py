@@ -6,7 +6,8 @@ from typing import Any
 from sealift_agent.documents import Location
 from sealift_agent.importing.drafts import UnsupportedError
 from sealift_agent.schema_drafts import modernise, transform
-from sealift_agent.schemas import KEYWORDS, PATH_NAME, Json
+from sealift_agent.schema_validation import KEYWORDS
+from sealift_agent.schemas import PATH_NAME, Json
 
 _HOST_FORMATS = ("path", "folder", "file")
 

@@ -9,7 +9,7 @@ from sealift_agent.schemas import Json, Schema
 
 MAX_SUBTASKS = 5
 _SUBTASKS = {"type": "array", "items": {"type": "string", "minLength": 1}, "minItems": 1, "maxItems": MAX_SUBTASKS}
-_PLAN_SCHEMA = Schema({"type": "object", "properties": {"subtasks": _SUBTASKS}, "required": ["subtasks"]}, closed=True)
+_PLAN = {"type": "object", "properties": {"subtasks": _SUBTASKS}, "required": ["subtasks"]}
 _INSTRUCTIONS = (
     "Split the user's request into the fewest sub-tasks, in order. Write each as a whole sentence that has all the "
     'names and numbers it needs. Answer with JSON: {"subtasks": [...]}. The sub-tasks can use these:'
@@ -25,7 +25,8 @@ def answer(executor: Executor, prompt: Prompt) -> str:
     system = "\n".join(
         [prompt.system, _INSTRUCTIONS, *(f"- {description}" for description in available.values())]
     ).strip()
-    subtasks = model.structured(run, "plan", "plan", prompt._replace(system=system), _PLAN_SCHEMA)["subtasks"]
+    schema = Schema(_PLAN, closed=True)
+    subtasks = model.structured(run, "plan", "plan", prompt._replace(system=system), schema)["subtasks"]
     run.state["plan"] = subtasks
     done: list[list[Json]] = []
     from_documents: list[str] = []  # these keep their checked citations, and no later prompt sees them

@@ -24,7 +24,7 @@ from sealift_agent.store.checkpoints import Checkpoints
 from sealift_agent.task_status import TaskStatus
 from sealift_agent.tools.gateway import Gateway
 
-if TYPE_CHECKING:  # importing LangGraph takes over half a second, so it is left until a graph is needed
+if TYPE_CHECKING:  # importing LangGraph takes a quarter of a second, so it is left until a graph is needed
     from langchain_core.runnables import RunnableConfig
     from langgraph.graph.state import CompiledStateGraph
 
@@ -48,7 +48,6 @@ class SkillRunner:
 
     def compile_all(self) -> None:
         """So that the first request does not have to wait for it."""
-        self._classifiers.start_training()
         for skill in self._catalog.skills.values():
             self._graph(skill)
 

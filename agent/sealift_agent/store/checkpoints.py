@@ -1,7 +1,7 @@
 """Where LangGraph keeps a Python skill's state between its nodes. A task's threads are named `TASK/POSITION`.
 
 A checkpoint need not be flushed to the disk: if a power cut loses it, the journal gives the same results again.
-LangGraph is imported only when a saver is needed, because that takes over half a second.
+LangGraph is imported only when a saver is needed, because that takes a quarter of a second.
 """
 
 import sqlite3

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sealift_agent import disk, values
 from sealift_agent.config import Config
@@ -15,9 +16,11 @@ from sealift_agent.documents import Location
 from sealift_agent.errors import Failure
 from sealift_agent.schemas import Json
 from sealift_agent.tools import paths
-from sealift_agent.tools.call import GatewayCall
 from sealift_agent.tools.spec import ProcessOptions
 from sealift_agent.uploads import Upload, Uploads, is_reference
+
+if TYPE_CHECKING:  # `check` starts the sandbox, and does not need SQLAlchemy
+    from sealift_agent.tools.call import GatewayCall
 
 
 def folder_for(config: Config, process: ProcessOptions | None) -> Path:
@@ -26,7 +29,7 @@ def folder_for(config: Config, process: ProcessOptions | None) -> Path:
     return config.scratch / f"{disk.THIS_PROCESS}-uploads" / program
 
 
-def named_by(call: GatewayCall, uploads: Uploads) -> dict[Location, Upload]:
+def named_by(call: "GatewayCall", uploads: Uploads) -> dict[Location, Upload]:
     """Raises `Failure` unless each one belongs to the user."""
     found = paths.path_arguments(call.tool.arguments_schema, call.arguments)
     given = {at: paths.value_at(call.arguments, at) for at, _ in found}
@@ -34,7 +37,7 @@ def named_by(call: GatewayCall, uploads: Uploads) -> dict[Location, Upload]:
 
 
 @contextmanager
-def as_files(call: GatewayCall, uploads: Uploads) -> Iterator[Json]:
+def as_files(call: "GatewayCall", uploads: Uploads) -> Iterator[Json]:
     """Yields the arguments, with a path in place of each reference."""
     named = named_by(call, uploads)
     arguments = copy.deepcopy(call.arguments) if named else call.arguments

@@ -1,16 +1,8 @@
 """Render pages from the templates in `pages/`, and the headers that every answer of the console has."""
 
-import functools
-import json
-from pathlib import Path
 from typing import Any
 
-import jinja2
-
-from sealift_agent.api.console import assets, outcomes, results, text
 from sealift_agent.api.console.language import Language
-from sealift_agent.tools.approvers import votes_of
-from sealift_agent.users import is_same_person, name_of
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -22,51 +14,7 @@ HEADERS = {
 
 
 def render(page: str, language: Language, /, **variables: Any) -> str:
+    from sealift_agent.api.console import templates  # 0.03 s that only the console needs
+
     words = {"_": language.translate, "language": language}
-    return _environment().get_template(f"{page}.html").render(variables | words)
-
-
-@jinja2.pass_context
-def _label(variables: jinja2.runtime.Context, name: str) -> str:
-    return str(variables["language"].label(name))
-
-
-@jinja2.pass_context
-def _field_label(variables: jinja2.runtime.Context, name: str) -> str:
-    """A result's fields are named by the skill's author. Only the most usual names have a translation."""
-    label = _label(variables, key := f"field:{name}")
-    return text.humanised(name) if label == key else label
-
-
-@functools.cache
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("pages")),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
-    environment.globals |= {
-        "arrange": results.arrange,
-        "asset": assets.url,
-        "is_same_person": is_same_person,
-        "skill_request": outcomes.skill_request,
-        "table_of": results.table_of,
-        "votes_of": votes_of,
-    }
-    environment.filters |= {
-        "field_label": _field_label,
-        "from_json": lambda content: json.loads(content or "null"),
-        "humanised": text.humanised,
-        "label": _label,
-        "longest": functools.partial(max, key=len),
-        "markdown": text.markdown,
-        "summary": results.summary,
-        "thousands": "{:,}".format,
-        "user_name": name_of,
-        "verbatim": text.verbatim,
-        "without_upload_id": results.without_upload_id,
-    }
-    return environment
+    return templates.environment().get_template(f"{page}.html").render(variables | words)
