@@ -41,7 +41,9 @@ def desk(project, key):
 
 
 def test_the_readme_and_the_agents_first_question(tmp_path, frozen):
-    write(tmp_path / "recipe.yaml", blocks("README.md", "yaml")[0])
+    application, agent = blocks("README.md", "yaml")
+    assert application == (REPOSITORY / "corpus/streamlit/recipe.yaml").read_text()  # which `make corpus` ships
+    write(tmp_path / "recipe.yaml", agent)
     write(tmp_path / "config.yaml", "model_path: models/chat.gguf")
     sealift("keygen", "release", "--no-passphrase", cwd=tmp_path)
     staging, far_side = blocks("README.md")[0].splitlines()
