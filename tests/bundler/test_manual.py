@@ -48,7 +48,7 @@ def test_every_link_leads_somewhere():
 
 
 def test_every_page_is_in_an_index():
-    for index, folder in (("README.zh.md", "docs"), ("docs/zh/README.md", "docs/zh")):
+    for index, folder in (("README.md", "docs"), ("README.zh.md", "docs"), ("docs/zh/README.md", "docs/zh")):
         listed = {link.partition("#")[0].rpartition("/")[2] for link in links(REPOSITORY / index)}
         assert {page.name for page in (REPOSITORY / folder).glob("*.md")} - listed <= {"README.md"}, index
 
