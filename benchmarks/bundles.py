@@ -1,203 +1,209 @@
-"""Pack, verify, install and check, against the tools people use today. Writes are flushed within the time."""
-
-import hashlib
-import os
-import time
-from concurrent.futures import ThreadPoolExecutor
+"""Build, pack, verify, install and upgrade, against signed tar and zstd. Writes are flushed within the time."""
 
 import inputs
-from figures import TOP, Figure, record
+import peers
+from figures import Figure, attempt, record, record_median, record_ratio
+from inputs import BUILD
 from race import PROGRAMS, WORK, compare, forgetting, race, removing, shell
 
-TARS = {"zstd": "zstd -qT0", "pigz": "pigz", "gzip": "gzip"}
-SIGNED_TARS = [f"tar + {name} + minisign" for name in TARS]
-FAST, UNFROZEN, PIPED = "ours with compression: fast", "ours not frozen", "ours from a pipe"
-COLD = forgetting("$(ls -d payload copy bench.*)")
-# sealift keeps the large files that it writes out of the cache, and its peers do not.
-WARM = "find bench.pub $(ls -d bench.tar.gz copy/releases) -type f -size +255k -exec cat {} +"
+OURS, ZSTD, DIGESTS = "sealift", "tar + zstd", "openssl dgst"
+PACK = "sealift build recipe.yaml --key bench.key -o plain.tar.gz"
+INSTALL = "sealift-runtime install {} --root copy --trust bench.pub"
+REHEARSED_BUILD_IN_0_2_0 = 15.7  # seconds, for hello on 2 cores
 
-PACK = {
-    "sealift": "sealift build recipe.yaml --key bench.key -o bench.tar.gz",
-    FAST: "sealift build fast.yaml --key bench.key -o bench.fast.tar.gz",
-    **{
-        title: f"tar -cf - payload/ | {program} > bench.{name}; minisign -Sm bench.{name} -s minisign.key; sync"
-        for title, (name, program) in zip(SIGNED_TARS, TARS.items(), strict=True)
-    },
-    "cp -a": "cp -a payload/ copy; sync",
-}
-PACKED = dict(zip(PACK, ["bench.tar.gz", *(f"bench.{name}" for name in ("fast.tar.gz", *TARS)), "copy"], strict=True))
-SIGN_ARCHIVE = "openssl dgst -sha256 -sign bench.key -out bench.der bench.zstd"
-VERIFY = {
-    "sealift": "sealift-runtime verify bench.tar.gz --trust bench.pub",
-    UNFROZEN: f"'{PROGRAMS}/sealift-runtime' verify bench.tar.gz --trust bench.pub",
-    "minisign": "minisign -qVm bench.zstd -p minisign.pub",
-    "openssl": "openssl dgst -sha256 -verify bench.pub -signature bench.der bench.zstd",
-    "cosign": "peers/bin/cosign verify-blob --key bench.pub --signature bench.der --insecure-ignore-tlog "
-    "--offline bench.zstd",
-    "cat": "cat bench.tar.gz",
-}
-INSTALL = {
-    "sealift": "sealift-runtime install bench.tar.gz --root copy --trust bench.pub",
-    UNFROZEN: f"'{PROGRAMS}/sealift-runtime' install bench.tar.gz --root copy --trust bench.pub",
-    PIPED: "cat bench.tar.gz | sealift-runtime install - --root copy --trust bench.pub",
-    **{
-        title: f"minisign -qVm bench.{name} -p minisign.pub; mkdir copy; {name} -dc < bench.{name} | tar -xC copy; sync"
-        for title, name in zip(SIGNED_TARS, TARS, strict=True)
-    },
-    "cp -a": PACK["cp -a"],
-}
-SIGN_FILES = "model_signing sign key payload/ --private_key bench.key --signature bench.sig"
-CHECK = {
-    "sealift": "sealift-runtime check --root copy",
-    "model_signing": "model_signing verify key payload/ --public_key bench.pub --signature bench.sig",
-}
+# sealift keeps the large files that it writes out of the page cache, and its peers do not.
+WARM = "find bench.pub $(ls -d *.tar.gz copy/releases) -type f -size +255k -exec cat {} +"
+COLD = forgetting("$(ls -d payload copy bench.* plain.*)")
 
 
-def tiny(rounds, _):
-    """A bundle of 1 MB."""
+def start(rounds, _):
     inputs.small_files(250)
-    _all_jobs(rounds)
+    shell(PACK)
+    lines = {"The runtime's start": "sealift-runtime --version", "Verify 1 MB": _verifiers("plain.tar.gz")[OURS]}
+    for job, timing in race("The frozen runtime", lines, rounds).items():
+        record_median(job, timing.rounds, "s", most=0.1)
 
 
 def hello(rounds, _):
-    """The files of recipes/hello."""
     inputs.built("recipes/hello")
-    _all_jobs(rounds, once=SIGNED_TARS[2:])
+    _rebuild(rounds, "config.yaml", rehearsed_within=round(REHEARSED_BUILD_IN_0_2_0 / 3, 2))
+    _first_pack(rounds, least=1.5)
+    _first_build(rounds)
+    _size(most=12)
+    _receive(rounds, "bench.tar.gz", verify=1.3, install=2, edited="config.yaml")
+    _upgrade(rounds)
 
 
-def typical(rounds, _):
-    """1.3 GB of wheels and weights."""
-    inputs.built("benchmarks/payload")
-    _all_jobs(rounds, once=SIGNED_TARS[1:])
-    ours, theirs = ((WORK / name).stat().st_size for name in ("bench.tar.gz", "bench.gzip"))
-    record(Figure("Size over gzip's", 100 * (ours / theirs - 1), "%", f"{ours / 1e6:.0f} MB", most=5))
-    rate, files = _hashing_rate(), sum(path.stat().st_size for path in (WORK / "payload").rglob("*"))
-    for job, length in (("the bundle", ours), ("its files", files)):
-        record(Figure(f"The limit: SHA-256 of {job}", length / rate, "s", note="from memory, on every core"))
+def torch(rounds, _):
+    inputs.built("corpus/sentence-transformers")
+    _rebuild(rounds, "app.py")
+    _first_pack(rounds, least=1.5)
+    _first_build(rounds)
+    _size(most=12)
+    _receive(rounds, "bench.tar.gz", verify=1.3, install=2, edited="app.py")
 
 
-def cold(rounds, _):
-    """The same, with nothing in the page cache."""
-    inputs.built("benchmarks/payload")
-    _all_jobs(rounds, never=[*SIGNED_TARS[1:], FAST, UNFROZEN], before=COLD)
+def weights(rounds, _):
+    inputs.built("benchmarks/weights")
+    _first_pack(rounds, least=2)
+    shell("rm -f plain.tar.gz")
+    _receive(rounds, "bench.tar.gz", verify=1.7, install=2)
+    _upgrade(rounds)
 
 
 def many(rounds, scale):
-    """200,000 small files, and how the time grows from a tenth of them."""
-    inputs.small_files(int(20_000 * scale))
-    tenth = _ours_alone(3)
     inputs.small_files(int(200_000 * scale))
-    found = _all_jobs(rounds, never=[*SIGNED_TARS[2:], UNFROZEN], once=[SIGNED_TARS[1], FAST, "model_signing", "cp -a"])
-    _record_growth(tenth, found, most_megabytes=300)
+    _first_pack(rounds, least=1, most_megabytes=300)
+    _receive(rounds, "plain.tar.gz", verify=1, install=1, check=1)
 
 
-def large(_, scale):
-    """20 GB of weights, 10 GB in one file, and how the time grows from a tenth. From a cold cache, once each.
+def cold(rounds, _):
+    inputs.built("benchmarks/weights")
+    _first_pack(rounds, before=COLD)
+    _receive(rounds, "plain.tar.gz", before=COLD)
 
-    The disk never holds more than two copies: each side unpacks the payload that the next step then takes.
-    """
-    inputs.weights(2e9 * scale)
-    tenth = _ours_alone(1, COLD)
-    inputs.weights(20e9 * scale)
-    jobs = {"Pack and sign": PACK, "Verify": VERIFY, "Verify and install": INSTALL, "Check before start": CHECK}
-    found = {job: {} for job in jobs}
 
-    def once(job, *names):
-        found[job] |= race(job, {name: jobs[job][name] for name in names}, 1, lambda _: COLD)
-
-    once("Pack and sign", SIGNED_TARS[0])
-    shell(f"rm -r payload; {SIGN_ARCHIVE}")
-    once("Verify", "minisign", "openssl")
-    once("Verify and install", SIGNED_TARS[0])
-    shell("rm bench.zstd; mv copy/payload .; rmdir copy")
-    once("Pack and sign", "cp -a")
-    found["Verify and install"]["cp -a"] = found["Pack and sign"]["cp -a"]
-    shell(f"rm -r copy; {SIGN_FILES}")
-    once("Check before start", "model_signing")
-    once("Pack and sign", "sealift")
-    shell("rm -r payload")
-    once("Verify", "sealift", "cat")
-    once("Verify and install", "sealift")
-    once("Check before start", "sealift")
-    _record_ratios(found)
-    _record_growth(tenth, found, most_megabytes=150)
+def large(rounds, scale):
+    """From a cold cache. The disk never holds more than two copies, so each round makes its input again."""
+    jobs = {
+        "First pack": {OURS: PACK, ZSTD: _zstd_pack()},
+        "Verify": _verifiers("plain.tar.gz"),
+        "Install": _installers("plain.tar.gz"),
+    }
+    seconds, peaks = {job: {name: [] for name in rivals} for job, rivals in jobs.items()}, []
+    for _ in range(rounds):
+        for side in (0, 1):
+            inputs.noise(20e9 * scale)
+            for job, rivals in jobs.items():
+                name, line = list(rivals.items())[side]
+                timing = race(job, {name: line}, 1, lambda _: COLD)[name]
+                seconds[job][name] += timing.rounds
+                peaks += [timing.megabytes] if name == OURS and job != "First pack" else []
+                shell(removing("payload"))
+            shell(removing("copy plain.tar.gz bench.zstd"))
+    for job, rivals in seconds.items():
+        record_ratio(job, rivals.pop(OURS), rivals)
+    record(Figure("The runtime's peak memory", max(peaks), "MB", most=150))
 
 
 def commands(rounds, _):
-    """The other commands on the real hello bundle, which have no peer. The runtime's are also timed unfrozen."""
-    build = f"sealift build '{TOP}/recipes/hello' --key bench.key -o bench.tar.gz"
-    shell(f"sealift lock '{TOP}/recipes/hello'; sealift keygen second --dir . --no-passphrase")
-    staging = {"sealift build, rehearsed": build, "sealift build": f"{build} --no-rehearsal"}
-    staging |= {f"sealift {verb}": f"sealift {verb} '{TOP}/recipes/hello'" for verb in ("check", "lock")}
-    staging |= {
+    """The commands that have no peer, on hello. The runtime's are also timed unfrozen."""
+    inputs.built("recipes/hello")
+    shell(f"sealift keygen second --dir . --no-passphrase; {INSTALL.format('bench.tar.gz')}")
+    staging = {
+        "sealift check": "sealift check app",
+        "sealift lock": "sealift lock app",
         "sealift inspect": "sealift inspect bench.tar.gz",
         "sealift diff": "sealift diff bench.tar.gz bench.tar.gz",
         "sealift sign": "sealift sign bench.tar.gz --key second.key --detached second.sig",
         "sealift --version": "sealift --version",
     }
     for name, timing in race("On staging", staging, rounds).items():
-        record(Figure(name, timing.seconds, "s", note=f"{timing.megabytes:.0f} MB"))
-    shell(INSTALL["sealift"])
-    for verb in ("--version", "probe", "status", "trust", "config show", "check", "prune"):
+        record_median(name, timing.rounds, "s", note=f"{timing.megabytes:.0f} MB")
+    for verb in ("probe", "status", "trust", "config show", "prune"):
         line = f"sealift-runtime {verb} --root copy"
-        frozen, unfrozen = race(verb, {"sealift": line, UNFROZEN: f"'{PROGRAMS}'/{line}"}, rounds).values()
-        record(Figure(f"sealift-runtime {verb}", frozen.seconds, "s", note=f"not frozen {unfrozen.seconds:.2f} s"))
+        frozen, unfrozen = race(verb, {"frozen": line, "not frozen": f"'{PROGRAMS}'/{line}"}, rounds).values()
+        record_median(f"sealift-runtime {verb}", frozen.rounds, "s", note=f"not frozen {unfrozen.seconds:.2f} s")
 
 
-def _hashing_rate():
-    """Bytes a second, at the best of five."""
-    block, count, seconds = bytes(4 << 20), 128, []
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        for _ in range(5):
-            started = time.perf_counter()
-            list(pool.map(hashlib.sha256, [block] * count))
-            seconds.append(time.perf_counter() - started)
-    return len(block) * count / min(seconds)
+def _zstd_pack():
+    return f"tar -cf - payload | zstd -qT0 > bench.zstd; {peers.signer().sign.format('bench.zstd')}; sync"
 
 
-def _all_jobs(rounds, *, once=(), never=(), before=WARM):
-    """Rivals that are far behind run only `once`."""
-
-    def job(title, rivals, reset):
-        timings = race(title, {k: v for k, v in rivals.items() if k not in (*once, *never)}, rounds, reset)
-        slow = {name: line for name, line in rivals.items() if name in once}
-        found[title] = timings | (race(f"{title}, once", slow, 1, reset) if slow else {})
-
-    found = {}
-    job("Pack and sign", PACK, lambda name: f"{removing(PACKED[name])}; {before}")
-    shell(SIGN_ARCHIVE)
-    job("Verify", VERIFY, lambda _: before)
-    job("Verify and install", INSTALL, lambda _: f"{removing('copy')}; {before}")
-    shell(f"{removing('copy')}; {INSTALL['sealift']}; {SIGN_FILES}")
-    job("Check before start", CHECK, lambda _: before)
-    _record_ratios(found)
-    return found
+def _verifiers(bundle):
+    ours, signer = f"sealift-runtime verify {bundle} --trust bench.pub", peers.signer()
+    return {OURS: ours, signer.name: signer.verify.format("bench.zstd")}
 
 
-def _ours_alone(rounds, before=WARM):
-    jobs = {"Pack and sign": PACK, "Verify and install": INSTALL, "Check before start": CHECK}
-    resets = dict(zip(jobs, ["rm -f bench.tar.gz", removing("copy"), ":"], strict=True))
-    found = {
-        job: race(f"{job}, a tenth", {"sealift": rivals["sealift"]}, rounds, lambda _, j=job: f"{resets[j]}; {before}")
-        for job, rivals in jobs.items()
+def _installers(bundle):
+    unpack = "mkdir copy; zstd -dc bench.zstd | tar -xC copy; sync"
+    return {OURS: INSTALL.format(bundle), ZSTD: f"{peers.signer().verify.format('bench.zstd')}; {unpack}"}
+
+
+def _compete(job, rivals, rounds, reset, **options):
+    """Race, and record the ratio to the fastest of the others."""
+    timings = race(job, rivals, rounds, reset)
+    compare(job, timings, rivals.keys() - {OURS}, **options)
+    return timings[OURS]
+
+
+def _rebuild(rounds, file, rehearsed_within=None):
+    """Before every run, the file gets a line that no build has seen."""
+
+    def edit(name):
+        if name == ZSTD:
+            return f"cp app/{file} payload/{file}; rm -f bench.zstd"
+        return f"date '+# edited at %s.%N' >> app/{file}; rm -f bench.tar.gz"
+
+    with attempt(job := "Build again after an edit"):
+        _compete(job, {OURS: f"{BUILD} --no-rehearsal", ZSTD: _zstd_pack()}, rounds, edit, least=3)
+    with attempt(job := "Build again, with its rehearsal"):
+        # A host that cannot rehearse only warns, and the time would then be of something else.
+        rehearsed = f"{BUILD} 2> said || {{ cat said >&2; exit 1; }}; ! grep 'not rehearsed' said >&2"
+        shell(rehearsed)  # the first one may have to fetch the target's base system
+        record_median(job, race(job, {OURS: rehearsed}, rounds, edit)[OURS].rounds, "s", most=rehearsed_within)
+
+
+def _first_pack(rounds, *, least=None, most_megabytes=None, before=":"):
+    """Both sides pack the same folder. sealift caches nothing of a recipe's own files."""
+    made = {OURS: "plain.tar.gz", ZSTD: "bench.zstd"}
+    with attempt(job := "First pack"):
+        rivals = {OURS: PACK, ZSTD: _zstd_pack()}
+        timing = _compete(job, rivals, rounds, lambda name: f"rm -f {made[name]}; {before}", least=least)
+        record(Figure("Packing's peak memory", timing.megabytes, "MB", most=most_megabytes))
+
+
+def _first_build(rounds):
+    """The real recipe, with its steps and its audit, after its compressed segments have left the cache."""
+    entries = inputs.CACHE.root / "sealift-steps"
+    forget = f"flock '{entries}/.lock' find '{entries}' -maxdepth 1 -name 'segments*' -exec rm -r {{}} +"
+    resets = {OURS: f"rm -f bench.tar.gz; {forget}", ZSTD: "rm -f bench.zstd"}
+    with attempt(job := "Build with no cached segments"):
+        _compete(job, {OURS: f"{BUILD} --no-rehearsal", ZSTD: _zstd_pack()}, rounds, resets.get)
+
+
+def _size(most):
+    with attempt(job := "Size over tar -czf"):
+        shell("tar -czf - payload | wc -c > gzip.bytes")
+        ours, zstd = ((WORK / name).stat().st_size / 1e6 for name in ("bench.tar.gz", "bench.zstd"))
+        gzip = int((WORK / "gzip.bytes").read_text()) / 1e6
+        sizes = f"{ours:.0f} MB", f"tar -czf {gzip:.0f} MB"
+        record(Figure(job, 100 * (ours / gzip - 1), "%", *sizes, most=most, note=f"{ZSTD} {zstd:.0f} MB"))
+
+
+def _receive(rounds, bundle, *, verify=None, install=None, check=None, edited=None, before=WARM):
+    """The jobs across the gap, each with its target."""
+    with attempt(job := "Verify"):
+        _compete(job, _verifiers(bundle), rounds, lambda _: before, least=verify)
+    with attempt(job := "Install"):
+        installers = dict(reversed(_installers(bundle).items()))  # ours is last, and stays for the check
+        timing = _compete(job, installers, rounds, lambda _: f"{removing('copy')}; {before}", least=install)
+        record(Figure("Installing's peak memory", timing.megabytes, "MB"))
+        if edited:
+            shell(f"cmp app/{edited} copy/current/{edited}")
+    with attempt(job := "Check installed files"):
+        signer, digest = peers.signer(), "stdbuf -oL openssl dgst -sha256 -r"
+        digests = f"find payload -type f -print0 | xargs -0 -P{peers.CORES} -n500 {digest} | LC_ALL=C sort"
+        shell(f"{digests} > digests; {signer.sign.format('digests')}")
+        theirs = f"{signer.verify.format('digests')}; {digests} | cmp - digests"
+        rivals = {OURS: "sealift-runtime check --root copy", DIGESTS: theirs}
+        _compete(job, rivals, rounds, lambda _: before, least=check, note="a signed list of digests, on every core")
+
+
+def _upgrade(rounds):
+    """The next version has an edited config and the same model. The peer can only unpack it beside the old one."""
+    disk_used = "du -sB1 copy | cut -f1"
+    resets = {
+        ZSTD: removing("copy"),
+        OURS: f"{removing('copy')}; {INSTALL.format('old.tar.gz')}; {disk_used} > before; {WARM}",
     }
-    shell(removing("payload", "copy", "bench.tar.gz"))
-    return found
-
-
-def _record_ratios(found):
-    compare("Pack and sign", found["Pack and sign"], SIGNED_TARS, least=2, beside=[FAST, "cp -a"])
-    compare("Verify", found["Verify"], ["minisign"], least=2, beside=[UNFROZEN, "cat"])
-    compare("Verify, by SHA-256", found["Verify"], ["openssl", "cosign"], least=1.6)
-    compare("Verify and install", found["Verify and install"], SIGNED_TARS, least=2, beside=[UNFROZEN, PIPED, "cp -a"])
-    compare("Check before start", found["Check before start"], ["model_signing"], least=5)
-
-
-def _record_growth(tenth, whole, most_megabytes):
-    for job, timings in tenth.items():
-        small, big = timings["sealift"].seconds, whole[job]["sealift"].seconds
-        record(Figure(f"{job}: ten times the size", big / small, "x", f"{small:.2f} to {big:.2f} s", most=12))
-    packing, *others = (timings["sealift"].megabytes for timings in whole.values())
-    record(
-        Figure("The runtime's peak memory", max(others), "MB", most=most_megabytes, note=f"packing {packing:.0f} MB")
-    )
+    with attempt(job := "Upgrade with the same model"):
+        shell("mv bench.tar.gz old.tar.gz; sed -i 's/^version: .*/version: 2.0.0/' app/recipe.yaml")
+        shell(f"echo '# the next version' >> app/config.yaml; {BUILD} --no-rehearsal")
+        installers = _installers("bench.tar.gz")
+        _compete(job, {name: installers[name] for name in resets}, rounds, resets.get, least=4)
+        shell(f"{disk_used} > after; du -sB1 payload | cut -f1 > whole; cmp app/config.yaml copy/current/config.yaml")
+        before, after, whole = (int((WORK / name).read_text()) / 1e6 for name in ("before", "after", "whole"))
+        record(Figure("Upgrade: extra disk", after - before, "MB", peer=f"{ZSTD} {whole:,.0f} MB"))
+        models = {path.stat().st_ino for path in WORK.glob("copy/releases/*/models/*.gguf")}
+        record(Figure("Upgrade: the model on disk", len(models) or None, "copies", most=1))

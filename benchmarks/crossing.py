@@ -1,10 +1,11 @@
-"""Volumes against par2, and deltas against zstd, on the typical payload."""
+"""Volumes against par2, and deltas against zstd, on releases with the model of hello."""
 
 import json
 
 import inputs
-from bundles import PACK
-from figures import Figure, record
+import peers
+from bundles import INSTALL
+from figures import TOP, Figure, Peer, record
 from race import WORK, compare, race, removing, shell
 
 RECIPE = """
@@ -12,70 +13,70 @@ name: bench
 version: {version}
 target: centos7
 config: config.yaml
-python: {{requirements: [fastapi, httpx, numpy, pandas, "pygments{pygments}", sympy]}}
-models:
-  - {{name: q8, source: ../payload/models/q8.gguf}}
-  - {{name: q5, source: ../payload/models/q5.gguf}}
-  - {{name: q4, source: {model}}}
+python: {{requirements: [fastapi, httpx, numpy, "pygments{pygments}"]}}
+models: [{{name: chat, source: {model}}}]
 start: [python, -V]
 """
-DAMAGE = "dd if=/dev/zero of={} bs=1M seek=100 count=40 conv=notrunc status=none"
-INSTALL = "sealift-runtime install {} --root copy --trust bench.pub"
+DAMAGE = "dd if=/dev/zero of={} bs=1M seek=20 count=4 conv=notrunc status=none"
+PAR2, PAR2_VERSION = "par2cmdline-turbo", "1.4.0"  # several times as fast as the par2 that distributions have
 
 
 def volumes(rounds, _):
     """Parity and repair. `split` also verifies and writes the whole bundle; par2 also writes the mended file."""
-    inputs.built("benchmarks/payload")
-    shell(f"{PACK['sealift']}; rm -r payload")
+    inputs.built("recipes/hello")
+    shell(f"uv pip install -q --only-binary :all: --target turbo {PAR2}=={PAR2_VERSION}")
+    record(Peer(PAR2, f"the PyPI wheel {PAR2_VERSION}, which is a third party's packaging; {peers.CORES} threads"))
+    par2 = f"turbo/par2/binaries/par2 {{}} -qq -t{peers.CORES}"
     makers = {
-        "sealift": "sealift split bench.tar.gz --size 300MB --parity 5% -o media",
-        "par2": "par2 create -qq -r5 bench.par2 bench.tar.gz; sync",
+        "sealift": "sealift split bench.tar.gz --size 50MB --parity 5% -o media",
+        PAR2: f"{par2.format('create')} -r5 bench.par2 bench.tar.gz; sync",
     }
-    made = {"sealift": "media", "par2": "bench*.par2"}
-    compare("Create 5% parity", race("Parity", makers, rounds, lambda name: removing(made[name])), ["par2"], least=3)
+    made = {"sealift": "media", PAR2: "bench*.par2"}
+    compare("Create 5% parity", race("Parity", makers, rounds, lambda name: removing(made[name])), [PAR2], least=3)
 
     shell(DAMAGE.format("$(ls media/*.001-of-*)"))
-    menders = {"sealift": "sealift-runtime verify media --trust bench.pub", "par2": "par2 repair -qq bench.par2"}
+    menders = {"sealift": "sealift-runtime verify media --trust bench.pub", PAR2: f"{par2.format('repair')} bench.par2"}
     timings = race("Repair", menders, rounds, lambda _: f"rm -f bench.tar.gz.1; {DAMAGE.format('bench.tar.gz')}")
-    compare("Repair 40 MiB", timings, ["par2"], least=3)
+    compare("Repair 4 MiB", timings, [PAR2], least=3)
 
-    shell("sealift split bench.tar.gz --size 300MB --parity 1volume -o media; cp -al media fewer; rm fewer/*.001-of-*")
+    shell("sealift split bench.tar.gz --size 50MB --parity 1volume -o media; cp -al media fewer; rm fewer/*.001-of-*")
     sources = {"the bundle": "bench.tar.gz", "volumes": "media", "volumes, one lost": "fewer"}
     installers = {name: INSTALL.format(source) for name, source in sources.items()}
-    timings = race("Install from", installers, 3, lambda _: removing("copy"))
+    timings = race("Install from", installers, rounds, lambda _: removing("copy"))
     for name in list(sources)[1:]:
-        compare(f"Install from {name}", timings, ["the bundle"], ours=name)
+        compare(f"Install from {name}", timings, ["the bundle"], ours=name, charted=False)
     record(Figure("The runtime's peak memory", max(each.megabytes for each in timings.values()), "MB", most=150))
 
 
 def deltas(rounds, _):
     """Three kinds of change. zstd's patch is between the two tars, and the host keeps the old one for it."""
-    inputs.built("benchmarks/payload")
-    (folder := WORK / "deltas").mkdir()
+    shell(f"cp -r '{TOP}/recipes/hello' app; {inputs.BUILD} --no-rehearsal; mkdir deltas")
+    shell("tar -xzOf bench.tar.gz models/chat.gguf > deltas/old.gguf")
+    shell("gguf-new-metadata --force --chat-template '{{ messages }}' deltas/old.gguf deltas/new.gguf")
 
-    def build(name, version, config="timeout: 30", pygments="==2.18.0", model="../payload/models/q4.gguf"):
-        (folder / "config.yaml").write_text(config)
-        (folder / "recipe.yaml").write_text(RECIPE.format(version=version, pygments=pygments, model=model))
+    def build(name, version, config="timeout: 30", pygments="==2.18.0", model="old.gguf"):
+        (WORK / "deltas/config.yaml").write_text(config)
+        (WORK / "deltas/recipe.yaml").write_text(RECIPE.format(version=version, pygments=pygments, model=model))
         shell(f"sealift lock deltas; sealift build deltas --key bench.key -o {name}.tar.gz --no-rehearsal")
-        shell(f"pigz -dc {name}.tar.gz > {name}.tar")
+        shell(f"gzip -dc {name}.tar.gz > {name}.tar")
 
-    shell("gguf-new-metadata --force --chat-template '{{ messages }}' payload/models/q4.gguf deltas/new.gguf")
     changes = {
         "a config edit": {"config": "timeout: 60"},
         "a new chat template": {"model": "new.gguf"},
         "one upgraded wheel": {"pygments": "==2.19.2"},
     }
-    peer, zstd = "zstd --patch-from", "zstd -qf --long=31 --patch-from=old.tar"
+    peer, zstd, signer = "zstd --patch-from", "zstd -qf --long=31 --patch-from=old.tar", peers.signer()
     makers = {
         "sealift": "sealift delta old.tar.gz new.tar.gz --key bench.key -o delta.tar.gz --json > made.json",
-        peer: f"{zstd} -T0 new.tar -o patch; minisign -Sm patch -s minisign.key; sync",
+        peer: f"{zstd} -T0 new.tar -o patch; {signer.sign.format('patch')}; sync",
     }
     installers = {
         "sealift": INSTALL.format("delta.tar.gz"),
-        peer: f"minisign -qVm patch -p minisign.pub; mkdir copy; {zstd} -dc patch | tar -xC copy; sync",
+        peer: f"{signer.verify.format('patch')}; mkdir copy; {zstd} -dc patch | tar -xC copy; sync",
     }
     resets = {"sealift": f"{INSTALL.format('old.tar.gz')}; sealift-runtime check --root copy", peer: ":"}
     build("old", 1)
+    record(Figure("The input", (WORK / "old.tar").stat().st_size / 1e6, "MB"))
     for name, change in changes.items():
         build("new", 2, **change)
         compare(f"Make a delta for {name}", race(f"Make: {name}", makers, rounds), [peer], least=2)

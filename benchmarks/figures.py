@@ -2,7 +2,9 @@
 
 import json
 import os
+import traceback
 from collections.abc import Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -15,7 +17,7 @@ TOO_FEW, FAILED = "TOO FEW ROUNDS", "NOT MEASURED"
 
 class Figure(NamedTuple):
     job: str
-    value: float | None  # None if the part failed
+    value: float | None  # None if the job failed
     unit: str  # "x" is a ratio
     ours: str = ""
     peer: str = ""
@@ -56,7 +58,8 @@ class Peer(NamedTuple):
 
 
 def number(value):
-    return f"{value:.3g}" if abs(value) < 100 else f"{value:,.0f}"
+    """Three significant digits, or a whole number."""
+    return f"{value:#.3g}" if abs(value) < 99.95 and value != int(value) else f"{value:,.0f}"
 
 
 def record(entry):
@@ -96,6 +99,16 @@ def record_ratio(job, ours, peers, *, unit="s", rate=False, beside=None, charted
             **target,
         )
     )
+
+
+@contextmanager
+def attempt(job):
+    """A failure becomes a row of the table, and the other jobs still run."""
+    try:
+        yield
+    except (Exception, SystemExit) as failure:
+        traceback.print_exc()
+        record(Figure(job, None, "", note=(str(failure) or repr(failure)).splitlines()[-1][:160]))
 
 
 def forget(part):

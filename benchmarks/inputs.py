@@ -7,31 +7,28 @@ import struct
 import sysconfig
 from pathlib import Path
 
-from figures import TOP
+from figures import TOP, Figure, record
 from race import WORK, shell
-from sealift import conda
 from sealift.cache import Cache
+from sealift_runtime.console import size
 
-RECIPE = "name: bench\nversion: 1.0\nfiles: [{source: payload, dest: .}]\nstart: [/bin/true]\n"
 CACHE = Cache()
+BUILD = "sealift build app --key bench.key -o bench.tar.gz"
 
 
 def prepare():
-    (WORK / "recipe.yaml").write_text(RECIPE)
-    (WORK / "fast.yaml").write_text(f"{RECIPE}compression: fast\n")
+    """Keys, the frozen runtime, and a recipe that has only the files of `payload`."""
+    (WORK / "recipe.yaml").write_text(
+        "{name: bench, version: 1, files: [{source: payload, dest: .}], start: [/bin/true]}"
+    )
     shell("sealift runtime -o runtime; sealift keygen bench --dir . --no-passphrase")
     shell("minisign -G -W -p minisign.pub -s minisign.key")
-    peers = conda.install_tools(
-        CACHE, conda.solve_once(CACHE, conda.for_staging("cosign", "conda-pack", "python=3.11")), "the peers"
-    )
-    (WORK / "peers").symlink_to(peers)
 
 
 def built(recipe):
-    """The files of a real release."""
-    shell(f"sealift lock '{TOP / recipe}'; sealift build '{TOP / recipe}' --key bench.key -o p.tar.gz --no-rehearsal")
-    shell("mkdir payload; tar -xzf p.tar.gz -C payload --exclude=.sealift; rm p.tar.gz payload/start.sh")
-    shell("find payload -type l -delete")  # model_signing refuses links
+    """A copy of a real recipe as `app`, with the default compression; its bundle; and the files that it installs."""
+    shell(f"cp -r '{TOP / recipe}' app; sed -i /^compression:/d app/recipe.yaml; {BUILD} --no-rehearsal")
+    shell("mkdir payload; tar -xzf bench.tar.gz -C payload --exclude=.sealift; rm payload/start.sh")
     _describe()
 
 
@@ -48,22 +45,23 @@ def small_files(count):
     _describe()
 
 
-def weights(total):
+def noise(total):
     """Noise, which packs as quantized weights do, in tensors of 32 MiB. Half of it is one file."""
     (WORK / "payload").mkdir()
     for number, share in enumerate([1 / 2, *[1 / 10] * 5]):
-        size, tensor = int(total * share), 32 << 20
+        length, tensor = int(total * share), 32 << 20
         header = {
             f"t{start}": {"dtype": "U8", "shape": [end - start], "data_offsets": [start, end]}
-            for start in range(0, size, tensor)
-            for end in [min(start + tensor, size)]
+            for start in range(0, length, tensor)
+            for end in [min(start + tensor, length)]
         }
         path, text = WORK / f"payload/model-{number}.safetensors", json.dumps(header).encode()
         path.write_bytes(struct.pack("<Q", len(text)) + text)
-        shell(f"head -c {size} /dev/zero | openssl enc -aes-128-ctr -K {number:032} -iv {0:032} >> '{path}'")
+        shell(f"head -c {length} /dev/zero | openssl enc -aes-128-ctr -K {number:032} -iv {0:032} >> '{path}'")
     _describe()
 
 
 def _describe():
-    sizes = [Path(folder, name).stat().st_size for folder, _, names in os.walk(WORK / "payload") for name in names]
-    print(f"{sum(sizes) / 1e6:,.0f} MB in {len(sizes):,} files, the largest {max(sizes) / 1e6:,.0f} MB", flush=True)
+    sizes = [Path(folder, name).lstat().st_size for folder, _, names in os.walk(WORK / "payload") for name in names]
+    note = f"{len(sizes):,} files, the largest {size(max(sizes))}"
+    record(Figure("The input", sum(sizes) / 1e6, "MB", note=note))

@@ -1,6 +1,8 @@
 """Python and the agent's dependencies: locking them, packing them, and putting them on a host with no network."""
 
 import inputs
+import peers
+from figures import Peer, record
 from race import WORK, compare, race, removing, shell
 from sealift import conda
 from sealift.python.sealift_sources import requirements_of
@@ -17,17 +19,32 @@ def _describe(more=""):
 
 
 def locking(rounds, _):
-    """From empty caches, against pip-compile and pip download."""
+    """From empty caches, so the times follow the package mirror's speed."""
     _describe()
-    empty = "export XDG_CACHE_HOME=$PWD/cache SEALIFT_CACHE="
+    peers.describe_package("uv", "its makers' wheel, which sealift also calls", "its default concurrency")
+    target = "-q --python-version 3.11 --python-platform x86_64-manylinux_2_28"
+    lock = f"uv pip compile {target} --generate-hashes requirements.in -o requirements.txt"
+    # uv cannot download without unpacking.
+    fetch = f"uv pip install {target} --require-hashes --no-deps -r requirements.txt --target wheels"
+    note = "sealift also locks Python itself, and looks for versions that the target holds back"
+    compare("Lock", _from_empty_caches({"sealift": "sealift lock .", "uv": lock}, rounds), ["uv"], note=note)
+    timings = _from_empty_caches({"sealift": BUILD, "uv": f"{lock}; {fetch}; sync"}, rounds)
+    note = "sealift also fetches Python, compiles the modules, audits, packs and signs"
+    compare("Lock and fetch", timings, ["uv"], note=note)
+
+
+def pip_compile(rounds, _):
+    _describe()
+    peers.describe_package("pip-tools")
     peer = "pip-compile + pip download"
-    rivals = {
-        "sealift": f"{empty}; {BUILD}",
-        "sealift lock": f"{empty}; sealift lock .",
-        peer: f"{empty}; pip-compile -q --generate-hashes; pip download -qr requirements.txt -d wheels",
-    }
-    timings = race("Lock", rivals, rounds, lambda _: removing("cache wheels *.lock *.toml requirements.txt"))
-    compare("Lock, fetch and pack", timings, [peer], least=5, beside=["sealift lock"])
+    rivals = {"sealift": BUILD, peer: "pip-compile -q --generate-hashes; pip download -qr requirements.txt -d wheels"}
+    compare("Lock and fetch", _from_empty_caches(rivals, rounds), [peer], least=5, charted=False)
+
+
+def _from_empty_caches(rivals, rounds):
+    empty = "export XDG_CACHE_HOME=$PWD/cache; unset SEALIFT_CACHE UV_CACHE_DIR PIP_CACHE_DIR"
+    lines = {name: f"{empty}; {line}" for name, line in rivals.items()}
+    return race("From empty caches", lines, rounds, lambda _: removing("cache wheels *.lock *.toml requirements.txt"))
 
 
 def environments(rounds, _):
@@ -41,10 +58,13 @@ def environments(rounds, _):
     uv = f"uv pip install --no-cache --compile-bytecode {offline} --python"
     shell(f"{uv} env/bin/python --link-mode=copy; sealift lock .")  # conda-pack spoils a tar that has hard links
 
+    tools, signer = conda.solve_once(inputs.CACHE, conda.for_staging("conda-pack", "python=3.11")), peers.signer()
+    (WORK / "peers").symlink_to(conda.install_tools(inputs.CACHE, tools, "conda-pack"))
+    record(Peer("conda-pack", f"conda-forge {tools.version_of('conda-pack')}; {peers.CORES} threads"))
     packers = {
         "sealift": BUILD,
         "conda-pack": "peers/bin/python peers/bin/conda-pack -q -p env -j -1 -o env.tar.gz; "
-        "minisign -Sm env.tar.gz -s minisign.key; sync",
+        f"{signer.sign.format('env.tar.gz')}; sync",
     }
     made = {"sealift": "bench.tar.gz", "conda-pack": "env.tar.gz"}
     timings = race("Pack an environment", packers, rounds, lambda name: removing(made[name]))
@@ -53,7 +73,7 @@ def environments(rounds, _):
     venv = "env/bin/python -m venv --without-pip copy"
     installers = {
         "sealift": "sealift-runtime install bench.tar.gz --root copy --trust bench.pub",
-        "conda-pack": "minisign -qVm env.tar.gz -p minisign.pub; mkdir copy; tar -xzf env.tar.gz -C copy; "
+        "conda-pack": f"{signer.verify.format('env.tar.gz')}; mkdir copy; tar -xzf env.tar.gz -C copy; "
         "copy/bin/python copy/bin/conda-unpack; sync",
         "uv": f"{venv}; {uv} copy/bin/python; sync",
         "pip": f"{venv}; pip --python copy/bin/python install {offline}; sync",

@@ -1,0 +1,1 @@
+model_path: models/chat.gguf
