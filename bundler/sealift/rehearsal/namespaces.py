@@ -16,18 +16,23 @@ from typing import Any
 
 from pyroute2 import IPRoute, NetlinkError
 
-from sealift.rehearsal import rootfs
-from sealift.rehearsal.plan import WORKSPACE, Plan, workspace_in_sandbox
+from sealift.rehearsal import layout
+from sealift.rehearsal.plan import INSTALL_ROOT, WORKSPACE, Plan, workspace_in_sandbox
 from sealift.rehearsal.sandbox import Address, NetworkLog
 from sealift_runtime import linux
+from sealift_runtime.root import Root
 
-_CLONE_NEWNS, _MS_MOVE = 0x20000, 0x2000
+_CLONE_NEWNS = 0x20000
+_MS_RDONLY, _MS_REMOUNT, _MS_BIND, _MS_MOVE, _MS_REC = 1, 32, 1 << 12, 1 << 13, 1 << 14
+_LOCKED_FLAGS = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC  # a user namespace may not clear these
 _EVERY_PROTOCOL = 3
 _LOCAL_ROUTING_TABLE = 255
 _ICMP, _TCP, _UDP, _ICMP6 = 1, 6, 17, 58
 _SYN, _ACK = 0x02, 0x10
 _NO_SUCH_NAME = b"\x81\x83"  # the flags of a DNS answer
 _END_MARKER = b"end of the rehearsal"
+
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 class NamespaceSandbox:
@@ -41,8 +46,10 @@ class NamespaceSandbox:
         self.workspace = workspace_in_sandbox(plan.isolation, plan.scratch)
         self._as_root = plan.script.as_root
         self._sniffer = threading.Thread(target=self._read_packets, daemon=True)
-        socket.sethostname(rootfs.HOSTNAME)
-        self._mount(plan.rootfs, plan.runtime, plan.scratch / WORKSPACE)
+        socket.sethostname(layout.HOSTNAME)
+        self._mount_root(plan.rootfs, plan.runtime, plan.scratch / WORKSPACE)
+        if plan.release_in_memory:
+            _mount_tmpfs(Root(self.top / "srv" / INSTALL_ROOT).releases)
         if plan.script.is_online:
             self._resolve_names_as_staging_does()
         else:
@@ -56,7 +63,7 @@ class NamespaceSandbox:
                 caller_setup()
             _switch_root(self.top)
             if not self._as_root:
-                linux.appear_as(rootfs.USER_ID)
+                linux.appear_as(layout.USER_ID)
 
         return subprocess.Popen(command, preexec_fn=enter, **options)
 
@@ -76,14 +83,14 @@ class NamespaceSandbox:
         self._packets.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 24)
         self._packets.bind(("lo", _EVERY_PROTOCOL))
         self._dns = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-        self._dns.bind((rootfs.NAME_SERVER, 53))
+        self._dns.bind((layout.NAME_SERVER, 53))
         self._sniffer.start()
         threading.Thread(target=self._answer_dns, daemon=True).start()
 
-    def _mount(self, template: Path, runtime: Path, workspace: Path) -> None:
+    def _mount_root(self, template: Path, runtime: Path, workspace: Path) -> None:
         """The root is a scratch copy, so the application may write anywhere. Folders from the cache are read-only."""
-        shared = {place: template / place for place in rootfs.READ_ONLY} | {"opt/runtime": runtime}
-        kernel = {place: Path("/", place) for place in ("proc", "sys", *(f"dev/{name}" for name in rootfs.DEVICES))}
+        shared = {place: template / place for place in layout.READ_ONLY} | {"opt/runtime": runtime}
+        kernel = {place: Path("/", place) for place in ("proc", "sys", *(f"dev/{name}" for name in layout.DEVICES))}
         shutil.copytree(
             template,
             self.top,
@@ -93,9 +100,10 @@ class NamespaceSandbox:
         # As on a host, `/` is a mount point. Without one, the runtime could not mount the release read-only.
         (self.top / "srv").mkdir()
         for place, source in ({"": self.top, "srv": workspace} | shared | kernel).items():
-            subprocess.run(["mount", "--rbind", source, self.top / place], check=True)
+            _mount(source, self.top / place, _MS_BIND | _MS_REC)
         for place in shared:
-            subprocess.run(["mount", "-o", "remount,bind,ro", self.top / place], check=True)
+            locked = os.statvfs(self.top / place).f_flag & _LOCKED_FLAGS
+            _mount("", self.top / place, _MS_REMOUNT | _MS_BIND | _MS_RDONLY | locked)
 
     def _read_packets(self) -> None:
         while not (packet := self._packets.recv(128)).endswith(_END_MARKER):
@@ -109,12 +117,24 @@ class NamespaceSandbox:
             self._dns.sendto(query[:2] + _NO_SUCH_NAME + query[4:], client)
 
 
+def _mount(source: str | Path, target: str | Path, flags: int, kind: bytes = b"", options: bytes = b"") -> None:
+    if _libc.mount(os.fsencode(source), os.fsencode(target), kind, ctypes.c_ulong(flags), options):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(target))
+
+
+def _mount_tmpfs(folder: Path) -> None:
+    """Nothing in it has to be flushed or deleted. If the kernel refuses, the folder stays on the disk."""
+    folder.mkdir(parents=True)
+    with suppress(OSError):
+        _mount("tmpfs", folder, 0, b"tmpfs", b"mode=755")
+
+
 def _switch_root(top: Path) -> None:
     """After a plain chroot, the kernel would refuse the user namespace in which a program stops being root."""
-    libc = ctypes.CDLL(None, use_errno=True)
     os.chdir(top)
-    if libc.unshare(_CLONE_NEWNS) or libc.mount(b".", b"/", None, ctypes.c_ulong(_MS_MOVE), None):
+    if _libc.unshare(_CLONE_NEWNS):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    _mount(".", "/", _MS_MOVE)
     os.chroot(".")
 
 

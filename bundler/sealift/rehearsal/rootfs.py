@@ -1,24 +1,13 @@
 """A minimal root file system like the target's: its glibc, the base libraries, and a shell."""
 
 import shutil
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
-
-from cryptography import x509
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from sealift import conda, toolchain
 from sealift.cache import Cache
 from sealift.elf import baseline
 from sealift.recipe.targets import OLDEST_GLIBC, STAGING_ARCH
-
-HOSTNAME = "rehearsal"
-USER_ID = 1000
-NAME_SERVER = "127.0.0.53"
-READ_ONLY = ("lib64", "usr", "opt/shell")
-DEVICES = ("null", "zero", "random", "urandom")
+from sealift.rehearsal.layout import DEVICES, HOSTNAME, NAME_SERVER, USER_ID
 
 _PROGRAMS = ["bash", "coreutils", "findutils", "gawk", "grep", "sed"]
 _ACCOUNTS = {"root": 0, "app": USER_ID, "nobody": 65534}
@@ -65,17 +54,3 @@ def build(cache: Cache, glibc: str) -> Path:
 
     activity = f"preparing a root file system with glibc {glibc}"
     return cache.get_or_make("system", [conda.pins(environment), _SETTINGS], make, activity, needs_network=True)
-
-
-def make_certificate(certificate: Path, key: Path) -> None:
-    """A throwaway TLS certificate, because the site's real one is never on staging."""
-    private, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string(f"CN={HOSTNAME}")
-    signed = x509.CertificateBuilder(name, name, private.public_key(), 1, now, now + timedelta(1)).sign(
-        private, SHA256()
-    )
-    secret = private.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-    for path, content in ((key, secret), (certificate, signed.public_bytes(Encoding.PEM))):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("ab") as file:  # the two may be one file
-            file.write(content)

@@ -7,11 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import psutil
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from sealift import frozen_runtime, process, toolchain
 from sealift.elf import baseline
-from sealift.rehearsal import plan, rootfs
+from sealift.rehearsal import plan, rootfs, site_values
+from sealift.rehearsal.script import script_for
 from sealift.signing.keys import Signer
 from sealift.steps.base import BuildContext
 from sealift_runtime import disk
@@ -27,13 +29,14 @@ from sealift_runtime.preflight.verdict import UNFIT
 # A user namespace gives the right to create the other namespaces, so this needs no root.
 _UNSHARE = ["unshare", "--user", "--map-root-user", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
 _PYTHON_MODULE = [sys.executable, "-P", "-m"]
+_PAGE = 4096
 _NO_NAMESPACES = "the staging host does not allow user namespaces"
 
 
 class RehearsalRunner:
     def __init__(self, context: BuildContext) -> None:
         self._context, self._requirements = context, context.release.requirements
-        self._script = plan.script(context.source, context.release)
+        self._script = script_for(context.source, context.release)
         self._env = process.CLEAN_ENV | plan.ENVIRONMENT | {"PYTHONPATH": ":".join(filter(None, sys.path))}
 
     def obstacle(self) -> str | None:
@@ -94,12 +97,16 @@ class RehearsalRunner:
             isolation=self.isolation,
             scratch=scratch,
             runtime=frozen_runtime.build(cache, self._context.target.arch),
-            trust=_trust_root_for(key),
             bundle_fd=bundle_fd,
             rootfs=rootfs.build(cache, self._host.glibc) if has_namespaces else None,
+            release_in_memory=has_namespaces and not script.download_home and self._release_fits_in_memory(),
+            tls=_tls_files(script),
             hidden=[Path.home().resolve(), self._context.source.folder.resolve(), cache.root],
         )
-        (scratch / plan.WORKSPACE).mkdir(exist_ok=True)
+        workspace = scratch / plan.WORKSPACE
+        (workspace / plan.HOME).mkdir(parents=True)
+        (workspace / plan.TRUST).write_text(_trust_root_for(key))
+        site_values.write(workspace / plan.VALUES, script.values, script.secret_keys)
         (scratch / "plan.json").write_text(planned.model_dump_json(by_alias=True))
         command = [*_PYTHON_MODULE, "sealift.rehearsal.scenario", str(scratch / "plan.json")]
         if has_namespaces:
@@ -124,6 +131,12 @@ class RehearsalRunner:
         wanted = [self._context.target.newest_within(toolchain.SYSROOTS), self._requirements.glibc or "0"]
         usable = (each for each in toolchain.SYSROOTS if version_tuple(each) >= max(map(version_tuple, wanted)))
         return probe()._replace(glibc=next(usable, toolchain.SYSROOTS[-1]), libraries=tuple(baseline.BASE_LIBRARIES))
+
+    def _release_fits_in_memory(self) -> bool:
+        """With room to spare, since the application may need much more memory than its release declares."""
+        size = sum(member.size + _PAGE for member in self._context.release.files.members.values())
+        available = min(psutil.virtual_memory().available, self._host.memory or 0)
+        return size <= (available - self._requirements.memory) // 6
 
     def _agent_need_for_namespaces(self) -> str | None:
         """Without them, the agent would change the staging host itself, or could not start on it."""
@@ -170,6 +183,14 @@ class RehearsalRunner:
         except (process.ProcessError, FileNotFoundError):
             return False
         return True
+
+
+def _tls_files(script: plan.Script) -> list[tuple[Path, str]]:
+    if script.tls is None:
+        return []
+    from sealift.rehearsal.certificate import certificate_and_key  # X.509 takes 0.03 s to import
+
+    return list(zip(script.tls, certificate_and_key(), strict=True))
 
 
 def _trust_root_for(key: keys.PublicKey) -> str:

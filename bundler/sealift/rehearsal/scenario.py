@@ -7,25 +7,24 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import psutil
-import requests
 
-from sealift.network import client
 from sealift.recipe.keys.staging import Smoke
-from sealift.rehearsal import rootfs, site_values
-from sealift.rehearsal.plan import ENVIRONMENT, INSTALL_ROOT, UNLOCK, Outcome, Plan
+from sealift.rehearsal.plan import ENVIRONMENT, HOME, INSTALL_ROOT, TRUST, UNLOCK, VALUES, Outcome, Plan
 from sealift.rehearsal.sandbox import Sandbox
 from sealift_runtime import linux
 from sealift_runtime.integrity import authenticate
 from sealift_runtime.programs import SYSTEM_PATH
 from sealift_runtime.root import PROGRAM, Root
+from sealift_runtime.service import polling, status
 from sealift_runtime.service.environment import EXPANDABLE, Environment
+from sealift_runtime.service.health import HealthCheck
 from sealift_runtime.service.home import link_files
 
 _WITHOUT_GPU = ("--despite", "gpu")
@@ -48,7 +47,6 @@ class Scenario:
         self._plan, self._script, self._sandbox = plan, plan.script, sandbox
         self._runtime, self._root = str(sandbox.runtime / PROGRAM), sandbox.workspace / INSTALL_ROOT
         self._log = plan.scratch / "application.log"
-        self._http = client.local_session()
         self._saved = dict(plan.script.values)
         self._answers: list[str] = []
 
@@ -57,10 +55,10 @@ class Scenario:
         with closing(self._sandbox):
             try:
                 self._install()
-                self._run_probes()
                 self._start_and_test()
                 if not self._script.download_home:
-                    self._run_runtime("the application changed its own release, so it would never start again", "check")
+                    changed = "the application changed its own release, so it would never start again"
+                    _require_success(self._spawn_runtime("check"), changed)
             except _RehearsalError as error:
                 failure, *details = error.args
         if attempts := list(self._sandbox.network.attempts):
@@ -70,16 +68,21 @@ class Scenario:
         return Outcome(failure=failure, details=details, used_network=bool(attempts), answers=self._answers)
 
     def _install(self) -> None:
-        trust, home = self._sandbox.workspace / "trust.jsonl", self._sandbox.workspace / "home"
-        self._outside(home).mkdir(parents=True)
-        self._outside(trust).write_text(self._plan.trust)
-        values = home / site_values.write(self._outside(home), self._script.values, self._script.secret_keys)
-        install = "install", "-", "--trust", str(trust), "--values", str(values), *_WITHOUT_GPU
-        self._run_runtime("the install failed", *install, stdin=self._plan.bundle_fd)
-        root = Root(self._outside(self._root))  # a start links these files too, but commands can come before it
+        workspace = self._sandbox.workspace
+        inputs = "--trust", str(workspace / TRUST), "--values", str(workspace / VALUES)
+        install = self._spawn_runtime("install", "-", *inputs, *_WITHOUT_GPU, stdin=self._plan.bundle_fd)
+        from sealift.network import client  # the install does not wait for this import, which takes 0.1 s
+
+        self._http = client.local_session()
+        _require_success(install, "the install failed")
+        self._root_from_here = root = Root(self._outside(self._root))
+        self._installed = authenticate(root.active(), root.trust())
+        # A start links these files too, but commands can come before it.
         link_files(root.active(), self._outside(self._script.download_home or Root(self._root).state))
-        if self._script.tls:
-            rootfs.make_certificate(*(self._outside(self._root / path) for path in self._script.tls))
+        for place, pem in self._plan.tls:
+            (path := self._outside(self._root / place)).parent.mkdir(parents=True, exist_ok=True)
+            with path.open("a") as file:  # the certificate and the key may be one file
+                file.write(pem)
 
     def _run_probes(self) -> None:
         for command in self._script.probes:
@@ -93,49 +96,61 @@ class Scenario:
             self._answers += answer.text.splitlines()
 
     def _start_and_test(self) -> None:
-        if not self._script.has_program:
-            if self._script.download_home:
+        script = self._script
+        # The probes run while the application starts, unless both might then download the same file at once.
+        probes_come_first = bool(script.download_home) or not script.has_program
+        if probes_come_first:
+            self._run_probes()
+        if not script.has_program:
+            if script.download_home:
                 self._run_command([*UNLOCK, "true"])
-            for step in self._script.steps:
-                self._run_step(step)
+            self._run_steps(script.steps)
             return
+        with self._application_running():
+            if not probes_come_first:
+                self._run_probes()
+            self._test_application()
+
+    @contextmanager
+    def _application_running(self) -> Iterator[None]:
         with self._log.open("wb") as log:
-            start = [self._runtime, "start", "--root", str(self._root), *_WITHOUT_GPU]
-            self._application = self._spawn(start, stdout=log, stderr=log)
+            self._application = self._spawn_runtime("start", *_WITHOUT_GPU, stdout=log, stderr=log)
         try:
-            if not self._script.is_supervised:
-                self._wait("the application did not start", self._has_started)
-            watched_until = time.monotonic() + _WATCH_SECONDS
-            if self._script.has_health_check:
-                self._wait("the health check did not pass", self._is_healthy)
-            if ready := self._script.ready:
-                self._wait(f"{ready} did not answer 200", lambda: self._status_of(ready) == 200)
-            for step in self._script.steps:
-                self._run_step(step)
-            if not any(step.url for step in self._script.steps):  # a command can pass before the application fails
-                with suppress(subprocess.TimeoutExpired):
-                    self._application.wait(max(watched_until - time.monotonic(), 0))
-            self._require_no_fault()
+            yield
         finally:
             if self._application.poll() is None:
                 os.killpg(self._application.pid, signal.SIGTERM)
-                try:
-                    self._application.wait(_STOP_SECONDS)
-                except subprocess.TimeoutExpired:
+                if not polling.wait(lambda: self._application.poll() is not None, _STOP_SECONDS):
                     os.killpg(self._application.pid, signal.SIGKILL)
 
+    def _test_application(self) -> None:
+        script = self._script
+        if not script.is_supervised:
+            self._wait("the application did not start", self._has_started)
+        self._run_steps(script.steps[: script.independent_steps])
+        watched_until = time.monotonic() + _WATCH_SECONDS
+        if script.has_health_check:
+            self._wait("the health check did not pass", self._is_healthy)
+        if ready := script.ready:
+            self._wait(f"{ready} did not answer 200", lambda: self._status_of(ready) == 200)
+        self._run_steps(script.steps[script.independent_steps :])
+        if not any(step.url for step in script.steps):  # a command can pass before the application fails
+            with suppress(subprocess.TimeoutExpired):
+                self._application.wait(max(watched_until - time.monotonic(), 0))
+        self._require_no_fault()
+
     def _wait(self, failure: str, is_done: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + self._script.timeout
-        while True:
+        def is_over() -> bool:
             self._require_no_fault()
             has_exited = self._application.returncode == 0
             if is_done():
-                return
+                return True
             if has_exited:
                 raise _RehearsalError(f"{failure}, because the application exited with status 0")
-            if time.monotonic() > deadline:
-                raise _RehearsalError(f"{failure} within {self._script.timeout} s (rehearsal.timeout)")
-            time.sleep(0.05)
+            return False
+
+        if not polling.wait(is_over, self._script.timeout):
+            raise _RehearsalError(f"{failure} within {self._script.timeout} s (rehearsal.timeout)")
 
     def _require_no_fault(self) -> None:
         if self._application.poll() or self._sandbox.network.attempts:  # `run` reports the attempts
@@ -148,22 +163,38 @@ class Scenario:
         return self._application.poll() is not None
 
     def _is_healthy(self) -> bool:
+        """The runtime decides. Since each run of it takes 0.1 s, it is asked only when it may agree."""
+        if not self._looks_healthy():
+            return False
+        if self._spawn_runtime("health", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).wait() == 0:
+            return True
         time.sleep(0.2)
-        health = [self._runtime, "health", "--root", str(self._root)]
-        return self._spawn(health, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).wait() == 0
+        return False
+
+    def _looks_healthy(self) -> bool:
+        root, release = self._root_from_here, self._installed.release
+        if release.needs_supervisor:
+            return status.read(root).get("state") == status.HEALTHY
+        if (process := release.processes[0]).health.run:  # a command can run only in the sandbox
+            return True
+        return HealthCheck(root, self._installed, leader=0, process=process).problem_now() is None
 
     def _status_of(self, url: str) -> int | None:
         try:
             return self._http.get(url, timeout=self._script.timeout).status_code
-        except requests.RequestException:
+        except OSError:  # which includes every error of requests
             return None
+
+    def _run_steps(self, steps: list[Smoke]) -> None:
+        for step in steps:
+            self._run_step(step)
 
     def _run_step(self, step: Smoke) -> None:
         label = step.url or " ".join(step.run or [])
         title = f"{self._script.step_title} {label}"
         try:
             answer = self._request(step, step.url) if step.url else self._run_command(step.run or [])
-        except (requests.RequestException, subprocess.TimeoutExpired, UnicodeError) as error:
+        except (OSError, subprocess.TimeoutExpired, UnicodeError) as error:
             raise _RehearsalError(f"{title} gave no answer", str(error)) from error
         default_status = 200 if step.url else 0
         wanted = default_status if step.status is None else step.status
@@ -193,8 +224,8 @@ class Scenario:
 
     def _run_command(self, command: list[str]) -> _Answer:
         """With the application's environment and folder, and like it, unable to write to the release."""
-        root, top = Root(self._outside(self._root)), os.fsencode(self._sandbox.top).rstrip(b"/")
-        seen_from_here = Environment(root, authenticate(root.active(), root.trust())).variables()
+        top = os.fsencode(self._sandbox.top).rstrip(b"/")
+        seen_from_here = Environment(self._root_from_here, self._installed).variables()
         env = {os.fsdecode(name): os.fsdecode(value.replace(top, b"")) for name, value in seen_from_here.items()}
         self._saved |= {name: env[name] for name in EXPANDABLE if name in env}
         process = self._spawn(
@@ -205,14 +236,11 @@ class Scenario:
         text, errors = process.communicate(timeout=self._script.timeout)
         return _Answer(process.returncode, text.decode(errors="replace"), errors.decode(errors="replace"))
 
-    def _run_runtime(self, failure: str, *arguments: str, stdin: int = subprocess.DEVNULL) -> None:
-        process = self._spawn([self._runtime, *arguments, "--root", str(self._root)], stdin=stdin)
-        errors = process.communicate()[1]
-        if process.returncode:
-            raise _RehearsalError(failure, *errors.decode(errors="replace").splitlines()[:20])
+    def _spawn_runtime(self, *arguments: str, **options: Any) -> subprocess.Popen[bytes]:
+        return self._spawn([self._runtime, *arguments, "--root", str(self._root)], **options)
 
     def _spawn(self, command: list[str], **options: Any) -> subprocess.Popen[bytes]:
-        env = {"HOME": str(self._sandbox.workspace / "home"), "PATH": SYSTEM_PATH} | ENVIRONMENT
+        env = {"HOME": str(self._sandbox.workspace / HOME), "PATH": SYSTEM_PATH} | ENVIRONMENT
         defaults = {"env": env, "stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return self._sandbox.spawn(command, start_new_session=True, **defaults | options)
 
@@ -223,6 +251,12 @@ class Scenario:
     def _substitute(self, text: str, escape: Callable[[str], str] = str) -> str:
         """Replace each ${NAME} that is a required setting or a variable of the runtime's, or that a step has saved."""
         return re.sub(r"\$\{(\w+)\}", lambda m: escape(self._saved[m[1]]) if m[1] in self._saved else m[0], text)
+
+
+def _require_success(process: subprocess.Popen[bytes], failure: str) -> None:
+    errors = process.communicate()[1]
+    if process.returncode:
+        raise _RehearsalError(failure, *errors.decode(errors="replace").splitlines()[:20])
 
 
 def _obey_file_modes() -> None:
@@ -243,7 +277,7 @@ def _is_listening(port: int) -> bool:
 
 def _sandbox_for(plan: Plan) -> Sandbox:
     if plan.isolation == "namespaces":
-        from sealift.rehearsal.namespaces import NamespaceSandbox  # pyroute2 takes 0.2 s to import
+        from sealift.rehearsal.namespaces import NamespaceSandbox  # pyroute2 takes 0.1 s to import
 
         return NamespaceSandbox(plan)
     from sealift.rehearsal.seccomp import SeccompSandbox

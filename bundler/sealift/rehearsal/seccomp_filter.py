@@ -8,14 +8,14 @@ import struct
 from contextlib import suppress
 from typing import NamedTuple
 
-from sealift.recipe.targets import STAGING_ARCH
 from sealift_runtime import linux
 
-_AUDIT_ARCH = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}[STAGING_ARCH]
+_ARCH = os.uname().machine
+_AUDIT_ARCH = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}[_ARCH]
 _SYSCALLS = {
     "x86_64": {"seccomp": 317, "bind": 49, "connect": 42, "sendto": 44, "sendmsg": 46, "sendmmsg": 307},
     "aarch64": {"seccomp": 277, "bind": 200, "connect": 203, "sendto": 206, "sendmsg": 211, "sendmmsg": 269},
-}[STAGING_ARCH]
+}[_ARCH]
 _NAMES = {number: name for name, number in _SYSCALLS.items()}
 _IO_URING_SETUP = 425  # io_uring could connect without a system call
 _X32_BIT = 0x40000000

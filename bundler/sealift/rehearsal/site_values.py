@@ -29,10 +29,9 @@ def hosts(settings: Mapping[str, Setting], values: Mapping[str, str]) -> list[st
     return [host for text in texts for host in re.findall(r"://(?:[^/@\s]*@)?\[?([\w.-]+|[0-9a-f:]+(?=\]))", text)]
 
 
-def write(folder: Path, values: Mapping[str, str], secret_keys: list[str]) -> str:
-    """Returns the name of the values file in `folder`."""
+def write(path: Path, values: Mapping[str, str], secret_keys: list[str]) -> None:
+    """The values file, and beside it a file for each secret."""
     for key in secret_keys:
-        (folder / f"{key}.secret").write_text(values[key])
+        path.with_name(f"{key}.secret").write_text(values[key])
     document = dict(values) | {key: {"file": f"{key}.secret"} for key in secret_keys}
-    (folder / "values.json").write_text(json.dumps(document, ensure_ascii=False))
-    return "values.json"
+    path.write_text(json.dumps(document, ensure_ascii=False))

@@ -3,8 +3,6 @@
 import os
 import signal
 import subprocess
-import time
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -14,7 +12,7 @@ from sealift_runtime.integrity import authenticate, read_table
 from sealift_runtime.messages import tr
 from sealift_runtime.preflight.verdict import WAIVABLE
 from sealift_runtime.root import Root
-from sealift_runtime.service import processes, run_lock, status, systemd, unit
+from sealift_runtime.service import polling, processes, run_lock, status, systemd, unit
 from sealift_runtime.service.logs import LOG
 from sealift_runtime.service.processes import Leader
 
@@ -68,7 +66,7 @@ def stop(root: Root) -> None:
         raise SealiftError(tr("the application (process {pid}) runs as another user", pid=leader.pid), remedy=remedy)
     if leader and is_supervised(root, leader):  # the supervisor stops the rest, and logs their last output
         processes.send(leader.pid, signal.SIGTERM, signal.SIGCONT)
-        if not _wait(lambda: not processes.is_alive(leader.pid), _stop_timeout(root)):
+        if not polling.wait(lambda: not processes.is_alive(leader.pid), _stop_timeout(root)):
             processes.send(leader.pid, signal.SIGKILL)
     processes.stop_all(root, leader and leader.pid)
 
@@ -94,7 +92,7 @@ def start(root: Root, service: Service) -> None:
         has_exited = supervisor.poll() is not None if supervisor else not systemd.is_active(root, or_retrying=False)
         return has_exited or bool(outcome())
 
-    is_in_time = _wait(is_over, 10) or _wait(is_over, _start_timeout(root))
+    is_in_time = polling.wait(is_over, 10) or polling.wait(is_over, _start_timeout(root))
     if (found := outcome()).get("state") in (status.HEALTHY, status.EXITED):
         return
     error = _start_error(found, supervisor) if is_in_time else SealiftError(tr("the application did not start in time"))
@@ -114,7 +112,7 @@ def reload(root: Root) -> None:
         return
     before = status.read(root)
     os.kill(leader.pid, signal.SIGHUP)
-    if _wait(lambda: os.path.lexists(refusal), _RELOAD_WATCH):
+    if polling.wait(lambda: os.path.lexists(refusal), _RELOAD_WATCH):
         reason = disk.read_untrusted(refusal, 2000).decode(errors="replace")
         raise SealiftError(tr("the application refused the new values"), reason.splitlines())
     after, is_supervised = status.read(root), leader.mode != "foreground"
@@ -165,13 +163,3 @@ def _spawn_supervisor(root: Root, service: Service) -> subprocess.Popen[bytes]:
         start_new_session=True,
         **as_user,
     )
-
-
-def _wait(is_done: Callable[[], bool], seconds: float) -> bool:
-    """Whether it was done in time."""
-    deadline = time.monotonic() + seconds
-    while not is_done():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.03)
-    return True

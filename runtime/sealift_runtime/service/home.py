@@ -19,17 +19,23 @@ def link_files(release: Path, home: Path) -> None:
     """A file that the application or the operator has put in a link's place is left as it is."""
     source, listing = release.resolve() / HOME_FILES, home / LINK_LIST
     earlier = disk.read_untrusted(listing, table.MAX_TABLE).splitlines()
-    for name in earlier:
-        with suppress(OSError, ValueError):
-            if f"/{HOME_FILES}/" in os.readlink(link := home / os.fsdecode(name)):
-                link.unlink()
     names = sorted(_files(source))
+
+    def target_of(path: Path) -> str:
+        return os.path.relpath(source / path, (home / path).parent.resolve())
+
+    for path in map(Path, map(os.fsdecode, earlier)):
+        with suppress(OSError, ValueError):
+            target = os.readlink(home / path)
+            is_current = target == target_of(path) and os.path.lexists(source / path)  # a program may be using it
+            if f"/{HOME_FILES}/" in target and not is_current:
+                (home / path).unlink()
     if (lines := list(map(os.fsencode, names))) != earlier:
         disk.write_file(listing, b"\n".join(lines))
     for path in names:
         with suppress(FileExistsError, NotADirectoryError):
             (home / path).parent.mkdir(parents=True, exist_ok=True)
-            (home / path).symlink_to(os.path.relpath(source / path, (home / path).parent.resolve()))
+            (home / path).symlink_to(target_of(path))
 
 
 def _files(top: Path) -> Iterator[Path]:

@@ -19,6 +19,7 @@ from typing import NamedTuple
 from sealift_runtime.errors import SealiftError
 from sealift_runtime.messages import tr
 from sealift_runtime.root import Root
+from sealift_runtime.service import polling
 
 MODES = ("foreground", "detached", "systemd")
 GRACE_PERIOD = 20  # seconds from SIGTERM to SIGKILL
@@ -116,7 +117,7 @@ def _stop(find: Callable[[], dict[int, _Process]]) -> None:
             elif is_due and pid not in signalled:
                 signalled[pid] = elapsed
                 send(pid, signal.SIGTERM, signal.SIGCONT)
-        time.sleep(min(0.01 + elapsed / 10, 0.2))
+        time.sleep(polling.interval(elapsed))
         still_here = {pid: found for pid in remaining if (found := _read(pid))}  # some may have lost the tag
         remaining = still_here | find()
 

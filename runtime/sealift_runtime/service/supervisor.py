@@ -13,7 +13,7 @@ from sealift_runtime.format.operation import MAIN
 from sealift_runtime.integrity import InstalledRelease, authenticate
 from sealift_runtime.messages import join_clauses, labelled, tr
 from sealift_runtime.root import Root
-from sealift_runtime.service import launch, logs, pause, processes, status, trial
+from sealift_runtime.service import launch, logs, pause, polling, processes, status, trial
 from sealift_runtime.service.child import Backoff, Child, reap
 from sealift_runtime.service.environment import Environment
 from sealift_runtime.service.sockets import notify_systemd
@@ -78,7 +78,7 @@ class Supervisor:
 
     def _watch(self, children: list[Child], environment: Environment) -> None:
         """Returns when the application has ended with status 0. A stop request raises KeyboardInterrupt."""
-        is_up, watch_closely_until = False, 0.0
+        is_up, began, watch_closely_until = False, time.monotonic(), 0.0
         interval = min(5, *(child.process.health.stale / 4 for child in children))
         while True:
             self._wait_while_paused(children)
@@ -100,9 +100,9 @@ class Supervisor:
                 self._publish(status.UNHEALTHY, join_clauses(problems))
             self._rotate_logs()
             is_steady = is_up and all(child.popen or child.is_finished for child in children) and not problems
-            received = signal.sigtimedwait(
-                _SIGNALS, interval if is_steady and time.monotonic() > watch_closely_until else 0.1
-            )
+            now = time.monotonic()
+            delay = interval if is_steady and now > watch_closely_until else polling.interval(now - began)
+            received = signal.sigtimedwait(_SIGNALS, delay)
             if received and received.si_signo == signal.SIGHUP:
                 for child in children:
                     child.reload()
