@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sealift.prepare import pins, shipped, trial
-from sealift.rehearsal import plan
 from sealift.rehearsal.runner import RehearsalRunner
+from sealift.rehearsal.script import script_for
 from sealift.steps.base import BuildContext, Contribution
 from sealift_runtime.console import say
 from sealift_runtime.errors import SealiftError
@@ -20,7 +20,7 @@ _EVERYWHERE = ["*", "0.0.0.0/0", "::/0"]
 def run(context: BuildContext) -> list[Contribution]:
     recipe = context.recipe
     assert recipe.capture, "the step runs only for this key"
-    exclude, script = recipe.capture.exclude, plan.script(context.source, context.release)
+    exclude, script = recipe.capture.exclude, script_for(context.source, context.release)
 
     def run_online(sandbox: trial.Trial) -> trial.Files:
         if (outcome := sandbox.run(script.model_copy(update={"is_online": True}))).failure:

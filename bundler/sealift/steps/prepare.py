@@ -8,6 +8,7 @@ from sealift.cache import file_sha256
 from sealift.prepare import pins, shipped, trial
 from sealift.recipe.keys.staging import Smoke
 from sealift.rehearsal import plan
+from sealift.rehearsal.script import script_for
 from sealift.service import commands
 from sealift.steps.base import BuildContext, Contribution
 from sealift_runtime.errors import SealiftError
@@ -22,7 +23,7 @@ def run(context: BuildContext) -> list[Contribution]:
 
     @contextmanager
     def fetch(_: pins.Digests | None) -> Iterator[trial.Files]:
-        rehearsed = plan.script(source, release)
+        rehearsed = script_for(source, release)
         script = plan.Script(
             has_program=False,
             is_online=True,
