@@ -47,6 +47,7 @@ _KERNELS = {  # llama.cpp's name for each processor level
     "x86-64-v2": "sse42",
     "x86-64-v3": "haswell",
     "x86-64-v4": "skylakex",
+    "avx512-vnni": "cascadelake",
     "armv8.0": "armv8.0_1",
     "armv8.2": "armv8.2_2",
     "armv8.6": "armv8.6_1",
@@ -55,6 +56,7 @@ _ALL_KERNELS = {  # as build targets. The two armv9.2 variants add only SME, whi
     "x86_64": ["ggml"],
     "aarch64": [f"ggml-cpu-armv{name}" for name in ("8.0_1", "8.2_1", "8.2_2", "8.2_3", "8.6_1", "8.6_2")],
 }
+_LARGE_MODEL_BYTES = 500_000_000
 _MEASURING_LEVEL = {"x86_64": "x86-64-v3", "aarch64": "armv8.2"}
 _COMPILING = threading.Lock()  # one at a time, because each compile uses every core
 
@@ -70,6 +72,16 @@ def pin(uv: Uv) -> EnginePin:
     uv.cache.require_network(f"looking up {CARRIER}")
     (package,) = uv.resolve([f"{CARRIER}=={VERSION}"], DEFAULT, ["--no-deps", "--no-binary=:all:"])
     return EnginePin(version=VERSION, url=without_login(package["sdist"]["url"]), sha256=SHA256)
+
+
+def kernel_levels(cpu: str | None, largest_model_bytes: int) -> list[str | None]:
+    """The kernels to ship. `cpu` is the oldest processor that must run them, and None stands for every processor.
+
+    With AVX-512 VNNI, a host reads a prompt about twice as fast. A small model is not worth the second compile.
+    """
+    if cpu in ("x86-64-v3", "x86-64-v4") and largest_model_bytes >= _LARGE_MODEL_BYTES:
+        return [cpu, "avx512-vnni"]
+    return [cpu]
 
 
 @dataclass(frozen=True)
@@ -118,10 +130,10 @@ class Engine:
         kernels = self._kernels(level or None)
         return process.CLEAN_ENV | {"GGML_BACKEND_PATH": str(min(kernels))}
 
-    def files(self, cpu: str | None) -> list[Path]:
-        """The server and its libraries, with the kernels for one processor level or for all of them."""
+    def files(self, *levels: str | None) -> list[Path]:
+        """The server and its libraries, with the kernels for these levels. It loads the best that the host can run."""
         core = [path for path in self._core().iterdir() if not any(tool in path.name for tool in _TOOLS)]
-        return [*core, *self._kernels(cpu)]
+        return [*core, *(path for level in levels for path in self._kernels(level))]
 
     def cuda_files(self, toolkit: conda.Environment, code: GpuRequirements) -> list[Path]:
         """The backend first, then the toolkit's libraries that it loads."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sealift import toolchain
 from sealift.cache import file_sha256
-from sealift.engines import cuda, vllm, vllm_kernels
+from sealift.engines import cuda, llama_cpp, vllm, vllm_kernels
 from sealift.preflight.requirements import ModelVariant
 from sealift.sbom.components import Component
 from sealift.steps.base import BuildContext, Contribution
@@ -72,7 +72,8 @@ def _vocabulary_folder(context: BuildContext) -> str | None:
 
 def _llama_cpp(context: BuildContext) -> Contribution:
     engine, target, gpu_code = context.locked.shipped_llama_cpp(), context.target, None
-    files = engine.files(target.kernels)
+    largest_model = max((record["bytes"] for record in context.release.model_checks.values()), default=0)
+    files = engine.files(*llama_cpp.kernel_levels(target.kernels, largest_model))
     packages = toolchain.cxx_runtime_packages(engine.compiler)
     if target.cuda:
         toolkit = context.locked.pins.environments["cuda"]
