@@ -41,7 +41,7 @@ class OrderedWriter:
 
     def _put(self, number: int, buffers: list[memoryview]) -> None:
         """The caller may reuse its buffers afterwards. Offsets are given in order; writes run in parallel."""
-        if number != self._next:
+        if number != self._next and not all(each.readonly for each in buffers):
             buffers = [memoryview(b"".join(buffers))]
         ready = []
         with self._condition:
