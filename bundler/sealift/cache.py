@@ -158,10 +158,13 @@ class Cache:
         """The content of an entry's folder, as it was when the entry was checked."""
         return self._listings.get(folder) or list(listing.walk(os.path.realpath(folder)))
 
-    def entry_holding(self, files: Iterable[str]) -> str | None:
+    def entry_holding(self, files: Iterable[str | bytes]) -> str | None:
         """The name of one entry that has some of the files, if all are in entries that this command has asked for."""
-        top = f"{self._entries}/"
-        names = {file.removeprefix(top).partition("/")[0] for file in files}
+        top, names = f"{self._entries}/", set()
+        for file in files:
+            if not (isinstance(file, str) and file.startswith(top)):
+                return None
+            names.add(file[len(top) :].partition("/")[0])
         return min(names) if names and all(name.removeprefix("kit-") in self.used for name in names) else None
 
     def entries(self) -> list[CacheEntry]:

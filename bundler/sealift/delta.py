@@ -88,7 +88,10 @@ def write(old_path: str, new_path: str, signer: Signer, trust: Trust | None, des
             new.unpack(keep, "reading")
             steps = difference(bytes(old.table.content), bytes(new.table.content))
             base = documents.Delta(old.release_id, old.release.version, old.release.table_sha256, len(steps))
-            packing, front = new.packing._replace(delta=base), assembly.table_segments(table.DIFFERENCE_PATH, steps)
+            packing, front = (
+                new.packing._replace(delta=base),
+                assembly.table_segments(table.DIFFERENCE_PATH, bytearray(steps)),
+            )
             groups: list[list[tar.Piece]] = [[part.tobytes()] for part in front]
             groups += assembly.group(delta.pieces(carried))
             infos = [assembly.PLACEHOLDER] * len(groups)

@@ -52,9 +52,12 @@ def large_chunk(members: Sequence[Piece]) -> tar.Span | None:
     return first if isinstance(first, tar.Span) and first.length >= chunks.OWN_SEGMENT else None
 
 
-def table_segments(path: str, content: bytes | bytearray) -> list[memoryview]:
-    """The file table, or a delta's table difference, cut into its own segments."""
-    member = memoryview(b"".join([tar.document_header(path, len(content)), content, tar.padding(len(content))]))
+def table_segments(path: str, content: bytearray) -> list[memoryview]:
+    """The file table, or a delta's table difference, cut into its own segments. `content` becomes its tar member."""
+    length = len(content)
+    content[:0] = tar.document_header(path, length)
+    content += tar.padding(length)
+    member = memoryview(content)
     return [member[start : start + MAX_SEGMENT] for start in range(0, len(member), MAX_SEGMENT)]
 
 

@@ -26,9 +26,8 @@ class Memo:
     @classmethod
     def of(cls, run: Run, cache: Cache | None, inputs: object) -> "Memo | None":
         """None unless all the files are in the cache. `inputs` is everything else that the values depend on."""
-        sources = [member.source for member in run.values() if member.type == "file"]
-        paths = [source for source in sources if isinstance(source, str)]
-        if cache is None or len(paths) < len(sources) or (entry := cache.entry_holding(paths)) is None:
+        sources = (member.source for member in run.values() if member.type == "file")
+        if cache is None or (entry := cache.entry_holding(sources)) is None:
             return None
         key = hashlib.sha256(json.dumps([__version__, inputs, run], default=repr).encode()).hexdigest()
         return cls(f"{cache.area(f'segments-{digest(entry)[:20]}')}/{key[:32]}")

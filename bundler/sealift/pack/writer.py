@@ -83,10 +83,11 @@ class _Writer:
         self._refuse_secrets()
 
         listing = self._plan.file_table(itertools.chain.from_iterable(map(str.split, self._digests)))
+        table_sha256 = hashlib.sha256(listing).hexdigest()
         front = assembly.table_segments(table.TABLE_PATH, listing)
         stored = [codec.pad(codec.fast(part), length) for part, length in zip(front, reserved, strict=True)]
         infos = list(map(assembly.deflated, front, stored))
-        release_id, head, trailer = self._head_and_trailer(len(listing), hashlib.sha256(listing).hexdigest(), infos)
+        release_id, head, trailer = self._head_and_trailer(table_length, table_sha256, infos)
         return PackResult(release_id, ordered.close(b"".join([head, *stored]), trailer), self._plan.files)
 
     def _head_and_trailer(
@@ -104,13 +105,13 @@ class _Writer:
     def _room_for_the_table(self) -> tuple[int, list[int]]:
         """Its length, and the stored length to keep for each of its segments."""
         draft = self._plan.draft_table()
-        if len(draft) > table.MAX_TABLE:
+        if (length := len(draft)) > table.MAX_TABLE:
             raise UsageError(
-                f"the file table would take {len(draft)} bytes, and the limit is {table.MAX_TABLE}",
+                f"the file table would take {length} bytes, and the limit is {table.MAX_TABLE}",
                 remedy="Ship fewer files, for example by putting many small ones in an archive.",
             )
         parts = assembly.table_segments(table.TABLE_PATH, draft)
-        return len(draft), [len(codec.fast(part)) * 101 // 100 + 128 for part in parts]
+        return length, [len(codec.fast(part)) * 101 // 100 + 128 for part in parts]
 
     def _choose_compressor(self) -> codec.Deflate:
         large = [span for group in self._plan.groups if (span := assembly.large_chunk(group.pieces))]
