@@ -88,7 +88,7 @@ def large(rounds, scale):
 
 def commands(rounds, _):
     """The commands that have no peer, on hello. The runtime's are also timed unfrozen."""
-    inputs.built("recipes/hello")
+    inputs.bundle("recipes/hello")
     shell(f"sealift keygen second --dir . --no-passphrase; {INSTALL.format('bench.tar.gz')}")
     staging = {
         "sealift check": "sealift check app",

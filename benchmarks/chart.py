@@ -6,7 +6,7 @@ from itertools import groupby
 
 from figures import FEWEST_ROUNDS
 
-WIDTH, LEFT, RIGHT, ROW = 860, 480, 50, 19
+WIDTH, RIGHT, ROW, LETTER = 860, 56, 19, 6.3
 TICKS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100)
 # The chart has its own background, since a page's theme need not be the one that the browser reports.
 STYLE = """<style>
@@ -16,7 +16,7 @@ svg { font: 12px sans-serif; --page: #fff; --ink: #1f2328; --soft: #59636e; --gr
 }
 text { fill: var(--ink) } .soft { fill: var(--soft) } .heading { font-weight: bold } .page { fill: var(--page) }
 path { stroke: var(--ink); fill: none } .grid { stroke: var(--grid) }
-.faster { fill: var(--win) } .slower { fill: #e8772e }
+.faster { fill: var(--win) } .slower { fill: #e8772e } .stripe { fill: var(--ink); opacity: .05 }
 </style>"""
 
 
@@ -25,16 +25,19 @@ def draw(figures, titles):
     ratios = [each for each in figures if each.rival and len(each.rounds) >= FEWEST_ROUNDS]
     values = [value for each in ratios for value in each.rounds]
     low, high = min([0.5, *values]), max([2, *values])
+    left = 36 + LETTER * max((len(f"{each.job} vs {each.rival}") for each in ratios), default=0)
 
     def x(value):
-        return round(LEFT + (WIDTH - LEFT - RIGHT) * math.log(value / low) / math.log(high / low), 1)
+        return round(left + (WIDTH - left - RIGHT) * math.log(value / low) / math.log(high / low), 1)
 
     marks, y = [], 62
     for part, group in groupby(ratios, lambda each: each.part):
         y += ROW + 8
         marks.append(f'<text x="12" y="{y + 4}" class="heading">{escape(titles.get(part, part))}</text>')
-        for figure in group:
+        for index, figure in enumerate(group):
             y += ROW
+            if index % 2 == 0:
+                marks.append(f'<rect x="18" y="{y - ROW / 2}" width="{WIDTH - 26}" height="{ROW}" class="stripe"/>')
             marks += _row(figure, x, y)
     axis = [mark for tick in TICKS if low <= tick <= high for mark in _tick(tick, x(tick), y + ROW)]
     height = y + 2 * ROW + 6
@@ -46,7 +49,7 @@ def draw(figures, titles):
         '<text x="12" y="24" font-size="15" class="heading">How many times as fast as the fastest peer</text>',
         '<rect x="12" y="36" width="18" height="12" class="faster"/><text x="35" y="46">sealift is faster</text>',
         '<rect x="150" y="36" width="18" height="12" class="slower"/><text x="173" y="46">sealift is slower</text>',
-        f'{_whisker(290, 308, 42)}<text x="314" y="46">the range of the rounds</text>',
+        f'{_whisker(290, 308, 42)}<text x="314" y="46">the range of the rounds. The scale is logarithmic.</text>',
         *axis,
         *marks,
         "</svg>\n",

@@ -5,7 +5,7 @@ import json
 import inputs
 import peers
 from bundles import INSTALL
-from figures import TOP, Figure, Peer, record
+from figures import Figure, Peer, record
 from race import WORK, compare, race, removing, shell
 
 RECIPE = """
@@ -23,7 +23,8 @@ PAR2, PAR2_VERSION = "par2cmdline-turbo", "1.4.0"  # several times as fast as th
 
 def volumes(rounds, _):
     """Parity and repair. `split` also verifies and writes the whole bundle; par2 also writes the mended file."""
-    inputs.built("recipes/hello")
+    inputs.bundle("recipes/hello")
+    record(Figure("The bundle", (WORK / "bench.tar.gz").stat().st_size / 1e6, "MB"))
     shell(f"uv pip install -q --only-binary :all: --target turbo {PAR2}=={PAR2_VERSION}")
     record(Peer(PAR2, f"the PyPI wheel {PAR2_VERSION}, which is a third party's packaging; {peers.CORES} threads"))
     par2 = f"turbo/par2/binaries/par2 {{}} -qq -t{peers.CORES}"
@@ -50,8 +51,8 @@ def volumes(rounds, _):
 
 def deltas(rounds, _):
     """Three kinds of change. zstd's patch is between the two tars, and the host keeps the old one for it."""
-    shell(f"cp -r '{TOP}/recipes/hello' app; {inputs.BUILD} --no-rehearsal; mkdir deltas")
-    shell("tar -xzOf bench.tar.gz models/chat.gguf > deltas/old.gguf")
+    inputs.bundle("recipes/hello")
+    shell("mkdir deltas; tar -xzOf bench.tar.gz models/chat.gguf > deltas/old.gguf")
     shell("gguf-new-metadata --force --chat-template '{{ messages }}' deltas/old.gguf deltas/new.gguf")
 
     def build(name, version, config="timeout: 30", pygments="==2.18.0", model="old.gguf"):

@@ -25,9 +25,15 @@ def prepare():
     shell("minisign -G -W -p minisign.pub -s minisign.key")
 
 
+def bundle(recipe):
+    """Build a copy of a real recipe, `app`, with the default compression. A lock left beside it may be stale."""
+    shell(f"cp -r '{TOP / recipe}' app; rm -f app/sealift*.lock app/pylock*.toml")
+    shell(f"sed -i /^compression:/d app/recipe.yaml; {BUILD} --no-rehearsal")
+
+
 def built(recipe):
-    """A copy of a real recipe as `app`, with the default compression; its bundle; and the files that it installs."""
-    shell(f"cp -r '{TOP / recipe}' app; sed -i /^compression:/d app/recipe.yaml; {BUILD} --no-rehearsal")
+    """A real recipe's bundle, and the files that it installs."""
+    bundle(recipe)
     shell("mkdir payload; tar -xzf bench.tar.gz -C payload --exclude=.sealift; rm payload/start.sh")
     _describe()
 
