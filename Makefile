@@ -64,8 +64,8 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(READY)  ## Time sealift against its peers. `make bench PARTS="typical agent"` runs only those.
-	@scripts/need-programs minisign openssl par2 pg_lsclusters:postgresql pigz /usr/bin/time:time zstd
+bench: $(READY)  ## Time sealift against its peers. `PARTS="hello torch"` runs only those, and `PARTS=all` adds the long ones.
+	@scripts/need-programs minisign openssl pg_lsclusters:postgresql /usr/bin/time:time zstd
 	$(BIN)/python benchmarks/all.py $(PARTS)
 
 schema: $(READY)
