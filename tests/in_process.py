@@ -31,6 +31,7 @@ def read(data, key, *, deep=False, stream=False):
     with open(os.memfd_create("bundle"), "r+b", buffering=0) as file:
         file.write(data)
         file.seek(0)
-        bundle = Bundle((Stream if stream else Source)(file.fileno(), "the bundle"), read_trust(key.public))
+        source = (Stream if stream else Source)(file.fileno(), "the bundle")
+        bundle = Bundle(source, read_trust(key.public), defer_table=not deep)
         bundle.unpack() if deep else bundle.verify()
         return bundle

@@ -3,18 +3,25 @@
 import hashlib
 import itertools
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from sealift_runtime.console import Progress
 from sealift_runtime.errors import DamagedError, MalformedError, UsageError
 from sealift_runtime.format import container, delta, documents, envelope, segments, table, tar, trust_root
 from sealift_runtime.format.segments import Segment
+from sealift_runtime.format.table import Entry, Table
 from sealift_runtime.media.source import Source
 from sealift_runtime.messages import tr
 from sealift_runtime.trust import Trust
 
 Sink = Callable[[tar.Span, memoryview], None]
+# Whether a chunk is in its place already. It gets the signed bytes if they are at hand, since comparing beats hashing.
+Reuse = Callable[[tar.Span, memoryview | None], bool]
+_Part = Entry | tar.Piece  # an entry stands for all its pieces
+_Job = tuple["_Located", list[_Part]]
 
 
 class _Located(NamedTuple):
@@ -23,14 +30,23 @@ class _Located(NamedTuple):
     position: int  # in the content of all segments
 
 
+class _Unpacked(NamedTuple):
+    located: _Located
+    crc: int | None  # None if the content was not needed
+    config_chunks: list[tuple[int, bytes]]  # each with its offset
+
+
 class Bundle:
     """A bundle whose documents and file table have been read. Follow with `verify` or `unpack`, once.
 
     `trust` is None only where a bundle is described without being accepted; `signers` is then empty.
     A delta has no table until `rebase` gives it its base's.
+    With `defer_table`, the table is verified now, but parsed only if it is used, which `verify` does not do.
     """
 
-    def __init__(self, source: Source, trust: Trust | None, *, at_least: int | None = None) -> None:
+    def __init__(
+        self, source: Source, trust: Trust | None, *, at_least: int | None = None, defer_table: bool = False
+    ) -> None:
         self._source = source
         self._offset = len(container.GZIP_HEADER)
         self._crcs: dict[int, int] = {}  # by offset
@@ -71,14 +87,20 @@ class Bundle:
         self.length = self._offset + container.TRAILER_LENGTH
         source.expect_length(self.length)
 
-        self.table = table.Table(b"")
-        self._pieces: Callable[[], Iterator[tar.Piece]] = lambda: iter(())
+        self._carried: list[tar.Span] = []  # a delta's chunks
+        self._front_length = self.packing.delta.difference_length if self.packing.delta else self.release.table_length
+        self._front: Iterable[tuple[_Located, memoryview]] = self._read_front()
         if self.packing.delta:
-            self._difference = self._read_front(table.DIFFERENCE_PATH, self.packing.delta.difference_length)
+            self.table, self._difference = Table(b""), self._inflate_front(table.DIFFERENCE_PATH)
+        elif defer_table:
+            self._front = list(self._front)
         else:
-            self._take_table(self._read_front(table.TABLE_PATH, self.release.table_length))
-            self._expect(lambda: tar.pieces(self.table), sum(self.table.sizes))
+            self.table = self._read_table()
         self.front_length = self._body[0].offset if self._body else self._offset
+
+    @cached_property
+    def table(self) -> Table:
+        return self._read_table()
 
     def authenticate(self, trust: Trust, at_least: int | None = None) -> Trust:
         """Returns the trust that accepted the bundle, updated by any newer trust roots that the bundle carries."""
@@ -87,10 +109,10 @@ class Bundle:
         trust.require_packer(self.packing_envelope, tr("the packing of {name}", name=name))
         return trust
 
-    def rebase(self, base: table.Table) -> None:
-        self._take_table(delta.apply(base.content, self._difference, self.release.table_length))
-        carried = delta.carried(self.table, base)
-        self._expect(lambda: delta.pieces(carried), sum(span.length for span in carried))
+    def rebase(self, base: Table) -> None:
+        self.table = self._parse_table(delta.apply(base.content, self._difference, self.release.table_length))
+        self._carried = delta.carried(self.table, base)
+        self._require_room_for(sum(span.length for span in self._carried))
 
     def require_full(self, remedy: str) -> None:
         if self.packing.delta:
@@ -114,34 +136,36 @@ class Bundle:
             self._source.run(lambda: ((s.offset, s.segment.stored_length, s) for s in self._body), work)
         self._read_trailer()
 
-    def unpack(self, sink: Sink | None = None, label: str = "") -> None:
-        """Verify, and also check the content against the file table. Each verified chunk goes to `sink`."""
+    def unpack(
+        self, sink: Sink | None = None, label: str = "", *, reuse: Reuse | None = None, may_fork: bool = False
+    ) -> None:
+        """Verify, and also check the content against the file table. Each verified chunk goes to `sink`.
+
+        A chunk that `reuse` accepts does not, and a segment that holds only such chunks is verified but not inflated.
+        Pass `may_fork` if neither function keeps anything in memory, so that they can run in other processes.
+        """
         config = None if self.packing.delta else self.release.config  # a delta may not hold it
         config_chunks: list[tuple[int, bytes]] = []
+        files = len(self.table.sizes)
 
-        def deliver(span: tar.Span, chunk: memoryview) -> None:
-            if config and span.entry.path == config.path:
-                config_chunks.append((span.offset, chunk.tobytes()))
-            if sink:
-                sink(span, chunk)
+        def work(job: _Job, buffer: memoryview) -> _Unpacked:
+            return self._unpack_segment(*job, buffer, sink, reuse)
+
+        def collect(done: _Unpacked) -> None:
+            if done.crc is not None:
+                self._crcs[done.located.offset] = done.crc
+            config_chunks.extend(done.config_chunks)
+            progress.advance(done.located.segment.stored_length)
 
         with Progress(label or tr("verifying"), self.length) as progress:
+            if self._source.can_fork and (may_fork or not sink):
+                from sealift_runtime.workers.forks import run_forked  # plain `verify` starts sooner without it
 
-            def work(job: tuple[_Located, list[tar.Piece]], buffer: memoryview) -> None:
-                located, pieces = job
-                self._match(pieces, self._content(located, buffer), located.segment, deliver)
-                progress.advance(located.segment.stored_length)
-
-            self._source.run(self._pieces_by_segment, work)
-        crc = container.combine_crcs((self._crcs[s.offset], s.segment.length) for s in self._segments)
-        if f"{crc:08x}" != self.packing.crc32:
-            raise MalformedError(
-                tr(
-                    "the packing document gives the CRC {crc32}, but the content has {crc}",
-                    crc32=self.packing.crc32,
-                    crc=f"{crc:08x}",
-                )
-            )
+                run_forked((job for _, _, job in self._jobs()), work, collect, files)
+            else:
+                self._source.run(self._jobs, lambda job, buffer: collect(work(job, buffer)))
+        if len(self._crcs) == len(self._segments):
+            self._check_crc()
         self._read_trailer()
         if config and documents.Config.of(config.path, b"".join(data for _, data in sorted(config_chunks))) != config:
             raise MalformedError(
@@ -197,31 +221,39 @@ class Bundle:
 
     # The file table
 
-    def _read_front(self, path: str, length: int) -> bytearray:
-        """Read the file table, or a delta's difference. It fills the first segments exactly."""
-        self._body_start = tar.member_length(length)
+    def _read_front(self) -> Iterator[tuple[_Located, memoryview]]:
+        """Verify the file table, or a delta's difference. It fills the first segments exactly."""
+        self._body_start = tar.member_length(self._front_length)
         own = list(itertools.takewhile(lambda located: located.position < self._body_start, self._segments))
         self._body = self._segments[len(own) :]
         if sum(located.segment.length for located in own) != self._body_start:
             raise MalformedError(
-                tr("a file table of {length} bytes does not fill the first segments exactly", length=length)
+                tr("a file table of {length} bytes does not fill the first segments exactly", length=self._front_length)
             )
-        content = bytearray()
-        buffer = memoryview(bytearray(max(located.segment.length for located in own)))
-        for located in own:
-            content += self._content(located, buffer)
+        return ((located, self._authenticate(located, memoryview(b""))) for located in own)
+
+    def _inflate_front(self, path: str) -> bytearray:
+        content, length = bytearray(), self._front_length
+        for located, signed in self._front:
+            part, self._crcs[located.offset] = _content(located.segment, signed)
+            content += part
         header, padding = content[: tar.BLOCK], content[tar.BLOCK + length :]
         del content[tar.BLOCK + length :], content[: tar.BLOCK]
         if header != tar.document_header(path, length) or padding != tar.padding(length):
             raise MalformedError(tr("{path} is not the file table that the release names", path=path))
         return content
 
-    def _take_table(self, content: bytearray) -> None:
+    def _read_table(self) -> Table:
+        listing = self._parse_table(self._inflate_front(table.TABLE_PATH))
+        self._require_room_for(sum(listing.sizes))
+        return listing
+
+    def _parse_table(self, content: bytearray) -> Table:
         if hashlib.sha256(content).hexdigest() != self.release.table_sha256:
             raise MalformedError(tr("{path} is not the file table that the release names", path=table.TABLE_PATH))
-        self.table = table.Table(content)
+        listing = Table(content)
         if config := self.release.config:
-            entry = self.table.get(config.path)
+            entry = listing.get(config.path)
             if not entry or entry.type != "file" or entry.size > documents.MAX_CONFIG:
                 raise MalformedError(
                     tr(
@@ -230,8 +262,9 @@ class Bundle:
                         limit=documents.MAX_CONFIG,
                     )
                 )
+        return listing
 
-    def _expect(self, pieces: Callable[[], Iterator[tar.Piece]], claimed: int) -> None:
+    def _require_room_for(self, claimed: int) -> None:
         if claimed > self._content_length:
             raise MalformedError(
                 tr(
@@ -240,21 +273,18 @@ class Bundle:
                     content_length=self._content_length,
                 )
             )
-        self._pieces = pieces
 
     # The segments
 
     def _authenticate(self, located: _Located, buffer: memoryview) -> memoryview:
         """A segment's signed bytes: the content if it is literal, the deflate stream if not."""
         segment = located.segment
+        length = segment.length if segment.codec == "literal" else segment.stored_length
+        data = buffer[:length] if length <= len(buffer) else memoryview(bytearray(length))
         framed = True
         if segment.codec == "literal":
-            data = buffer[: segment.length]
             framed = self._read_literal(data, located.offset)
         else:
-            data = buffer[: segment.stored_length]
-            if len(data) < segment.stored_length:
-                data = memoryview(bytearray(segment.stored_length))
             self._source.read_into([data], located.offset)
         if not framed or hashlib.sha256(data).hexdigest() != segment.sha256:
             end = located.offset + segment.stored_length
@@ -264,50 +294,62 @@ class Bundle:
             )
         return data
 
-    def _content(self, located: _Located, buffer: memoryview) -> memoryview:
-        from isal import isal_zlib
-
-        content = self._authenticate(located, buffer)
-        if located.segment.codec == "deflate":
-            content = memoryview(segments.inflate(content, located.segment.length))
-        self._crcs[located.offset] = isal_zlib.crc32(content)
-        return content
-
-    def _pieces_by_segment(self) -> Iterator[tuple[int, int, tuple[_Located, list[tar.Piece]]]]:
-        stream = self._pieces()
+    def _jobs(self) -> Iterator[tuple[int, int, _Job]]:
+        """Each segment with what it must hold. An entry is cut into pieces here only if it crosses a segment's end."""
+        stream: Iterator[_Part] = itertools.chain(self.table, [tar.END])
+        if self.packing.delta:
+            stream = delta.pieces(self._carried)
+        cut: deque[_Part] = deque()
         for located in self._body:
-            pieces, room = [], located.segment.length
-            for piece in stream:
-                pieces.append(piece)
-                room -= len(piece) if isinstance(piece, bytes) else piece.length
-                if room <= 0:
-                    break
+            parts, room = [], located.segment.length
+            while room > 0 and (part := cut.popleft() if cut else next(stream, None)):
+                length = tar.length_of(part)
+                if length > room and isinstance(part, Entry):
+                    cut.extend(tar.pieces_of(part))
+                else:
+                    parts.append(part)
+                    room -= length
             if room:
                 raise MalformedError(
                     tr("the segment at byte {offset} does not line up with the file table", offset=located.offset)
                 )
-            yield located.offset, located.segment.stored_length, (located, pieces)
-        if next(stream, None):
+            yield located.offset, located.segment.stored_length, (located, parts)
+        if cut or next(stream, None):
             raise MalformedError(tr("the segments end before the file table does"))
 
-    @staticmethod
-    def _match(pieces: list[tar.Piece], content: memoryview, segment: Segment, sink: Sink) -> None:
+    def _unpack_segment(
+        self, located: _Located, parts: list[_Part], buffer: memoryview, sink: Sink | None, reuse: Reuse | None
+    ) -> _Unpacked:
+        segment, signed = located.segment, self._authenticate(located, buffer)
         # A chunk that is a literal segment by itself has just been hashed.
-        proven = segment.sha256 if segment.codec == "literal" and len(pieces) == 1 else None
-        start = 0
-        for piece in pieces:
-            if isinstance(piece, bytes):
-                end = start + len(piece)
-                if content[start:end].tobytes() != piece:
-                    name = piece[-tar.BLOCK :][:100].rstrip(b"\0").decode(errors="replace") or tr("padding")
-                    raise MalformedError(tr("the tar stream differs from the file table at {name}", name=name))
-            else:
-                end = start + piece.length
-                chunk = content[start:end]
-                if (proven or hashlib.sha256(chunk).hexdigest()) != piece.sha256:
-                    raise MalformedError(tr("{path} is not the file that the release names", path=piece.entry.path))
-                sink(piece, chunk)
-            start = end
+        alone = parts[0].sha256 if len(parts) == 1 and isinstance(parts[0], tar.Span) else None
+        is_proven = segment.codec == "literal" and alone == segment.sha256
+        reused: set[tuple[str, int]] = set()
+        if reuse and (spans := _spans(parts)):
+            reused = {(span.entry.path, span.offset) for span in spans if reuse(span, signed if is_proven else None)}
+            if len(reused) == len(spans):
+                return _Unpacked(located, None, [])
+        content, crc = _content(segment, signed)
+        config, config_chunks = self.release.config, []
+        for span, chunk in _match(parts, content):
+            if not is_proven and hashlib.sha256(chunk).hexdigest() != span.sha256:
+                raise MalformedError(tr("{path} is not the file that the release names", path=span.entry.path))
+            if config and span.entry.path == config.path:
+                config_chunks.append((span.offset, chunk.tobytes()))
+            if sink and not (reused and (span.entry.path, span.offset) in reused):
+                sink(span, chunk)
+        return _Unpacked(located, crc, config_chunks)
+
+    def _check_crc(self) -> None:
+        crc = container.combine_crcs((self._crcs[s.offset], s.segment.length) for s in self._segments)
+        if f"{crc:08x}" != self.packing.crc32:
+            raise MalformedError(
+                tr(
+                    "the packing document gives the CRC {crc32}, but the content has {crc}",
+                    crc32=self.packing.crc32,
+                    crc=f"{crc:08x}",
+                )
+            )
 
     def _read_trailer(self) -> None:
         expected = self.trailer(self.head)
@@ -318,12 +360,47 @@ class Bundle:
     def _paths_in(self, located: _Located) -> Iterator[str]:
         if located.position < self._body_start:
             yield table.TABLE_PATH
+            return
         start = self._body_start
         for entry in () if self.packing.delta else self.table:
-            end = start + len(tar.header(entry)) + entry.size + len(tar.padding(entry.size))
+            end = start + tar.length_of(entry)
             if start < located.position + located.segment.length and end > located.position:
                 yield entry.path
             start = end
 
     def _damaged(self, cause: str, problems: Iterable[str] = ()) -> DamagedError:
         return DamagedError(tr("{name} is damaged: {cause}", name=self._source.name, cause=cause), problems)
+
+
+def _content(segment: Segment, signed: memoryview) -> tuple[memoryview, int]:
+    """A verified segment's content, and its CRC."""
+    from isal import isal_zlib
+
+    content = memoryview(segments.inflate(signed, segment.length)) if segment.codec == "deflate" else signed
+    return content, isal_zlib.crc32(content)
+
+
+def _spans(parts: list[_Part]) -> list[tar.Span]:
+    found: list[tar.Span] = []
+    for part in parts:
+        if isinstance(part, Entry):
+            found += tar.spans(part)
+        elif isinstance(part, tar.Span):
+            found.append(part)
+    return found
+
+
+def _match(parts: list[_Part], content: memoryview) -> Iterator[tuple[tar.Span, memoryview]]:
+    """Compare the headers and the padding, and give each chunk with its bytes."""
+    start = 0
+    for part in parts:
+        for piece in tar.pieces_of(part) if isinstance(part, Entry) else (part,):
+            if isinstance(piece, bytes):
+                end = start + len(piece)
+                if content[start:end].tobytes() != piece:
+                    name = piece[-tar.BLOCK :][:100].rstrip(b"\0").decode(errors="replace") or tr("padding")
+                    raise MalformedError(tr("the tar stream differs from the file table at {name}", name=name))
+            else:
+                end = start + piece.length
+                yield piece, content[start:end]
+            start = end

@@ -26,6 +26,19 @@ def write_at(fd: int, data: bytes | bytearray | memoryview, offset: int) -> None
         written += os.pwrite(fd, data[written:], offset + written)
 
 
+def inside(folder: Path, path: str) -> bytes:
+    """A release's path is UTF-8, whatever the locale."""
+    return os.fsencode(folder) + b"/" + path.encode()
+
+
+def link_or_copy(existing: bytes, new: bytes) -> None:
+    try:
+        os.link(existing, new, follow_symlinks=False)
+    except OSError:  # too many links already, or the file belongs to another user
+        shutil.copyfile(existing, new)
+        shutil.copymode(existing, new)
+
+
 def fsync(path: str | Path) -> None:
     fd = os.open(path, os.O_RDONLY)
     try:

@@ -1,7 +1,6 @@
 """Check an installed release against its signed file table: every byte, and every name."""
 
 import hashlib
-import itertools
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -15,7 +14,7 @@ from sealift_runtime.format.table import Entry
 from sealift_runtime.format.tar import Span, spans
 from sealift_runtime.messages import join, tr
 from sealift_runtime.trust import Trust
-from sealift_runtime.workers import run_jobs
+from sealift_runtime.workers.forks import run_forked
 
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK  # never wait on a pipe that took a file's place
 _FORBIDDEN_MODES = stat.S_ISUID | stat.S_ISGID | stat.S_IWGRP | stat.S_IWOTH
@@ -68,10 +67,8 @@ def check(installed: InstalledRelease) -> table.Table:
     listing = read_table(folder, release.table_sha256, release.table_length)
     problems = _compare_names(os.fsencode(folder), listing)
     absent = set(problems)
-    large = (span for entry in listing.unusual if entry.path not in absent for span in spans(entry))
-    small = (entry for entry in listing if entry.type == "file" and len(entry.chunks) < 2 and entry.path not in absent)
-    batches = _alternate(_batches(large), _batches(map(_only_span, small)))
-    problems |= _compare_batches(folder, batches, sum(listing.sizes))
+    wanted = (span for entry in listing if entry.type == "file" and entry.path not in absent for span in _spans(entry))
+    problems |= _compare_batches(folder, wanted, len(listing.sizes), sum(listing.sizes))
     if release.config and release.config.path not in absent:
         problems |= config_problem(folder, release.config)
     if problems:
@@ -84,7 +81,20 @@ def check(installed: InstalledRelease) -> table.Table:
 
 def compare_content(folder: Path, wanted: list[Span]) -> dict[str, str]:
     """Hash these chunks. Returns the problems by path."""
-    return _compare_batches(folder, _batches(wanted), sum(span.length for span in wanted))
+    return _compare_batches(folder, wanted, len(wanted), sum(span.length for span in wanted))
+
+
+def holds(fd: int, span: Span, signed: memoryview | None = None) -> bool:
+    """Whether a file has this chunk. With the chunk's verified bytes, it is compared and not hashed."""
+    digest = hashlib.sha256()
+    for start in range(0, span.length, _READ):
+        length = min(_READ, span.length - start)
+        part = os.pread(fd, length, span.offset + start)
+        if signed is None:
+            digest.update(part)
+        elif not part.startswith(signed[start : start + length]):  # `==` on a memoryview is many times slower
+            return False
+    return signed is not None or digest.hexdigest() == span.sha256
 
 
 def config_problem(folder: Path, signed: documents.Config) -> dict[str, str]:
@@ -142,8 +152,9 @@ def _kind(item: os.DirEntry[bytes]) -> str:
     return "link" if item.is_symlink() else "dir" if item.is_dir() else "file" if item.is_file() else "device"
 
 
-def _only_span(entry: Entry) -> Span:
-    return Span(entry, 0, *entry.chunks[0]) if entry.chunks else Span(entry, 0, 0, hashlib.sha256().hexdigest())
+def _spans(entry: Entry) -> Iterable[Span]:
+    """An empty file gets a span too, so that its size and mode are checked."""
+    return spans(entry) if entry.chunks else [Span(entry, 0, 0, hashlib.sha256().hexdigest())]
 
 
 def _batches(wanted: Iterable[Span]) -> Iterator[list[Span]]:
@@ -156,29 +167,27 @@ def _batches(wanted: Iterable[Span]) -> Iterator[list[Span]]:
     yield batch
 
 
-def _alternate(*kinds: Iterator[list[Span]]) -> Iterator[list[Span]]:
-    """Alternate small and large files. Only small ones need the interpreter lock, so the threads rarely wait."""
-    return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*kinds)))
+def _compare_batches(folder: Path, wanted: Iterable[Span], files: int, total: int) -> dict[str, str]:
+    problems: dict[str, str] = {}
 
+    def work(batch: list[Span], _: memoryview) -> tuple[int, dict[str, str]]:
+        found = {span.entry.path: problem for span in batch if (problem := _compare_chunk(fd, span))}
+        return sum(span.length for span in batch), found
 
-def _compare_batches(folder: Path, batches: Iterable[list[Span]], total: int) -> dict[str, str]:
-    problems, fd = {}, os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    def collect(result: tuple[int, dict[str, str]]) -> None:
+        progress.advance(result[0])
+        problems.update(result[1])
+
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         with Progress(tr("checking"), total) as progress:
-
-            def work(batch: list[Span], buffer: memoryview) -> None:
-                for span in batch:
-                    if problem := _compare_chunk(fd, span, buffer):
-                        problems[span.entry.path] = problem
-                progress.advance(sum(span.length for span in batch))
-
-            run_jobs(batches, work)
+            run_forked(_batches(wanted), work, collect, files)
     finally:
         os.close(fd)
     return problems
 
 
-def _compare_chunk(folder_fd: int, span: Span, buffer: memoryview) -> str | None:
+def _compare_chunk(folder_fd: int, span: Span) -> str | None:
     entry = span.entry
     try:
         fd = os.open(entry.path.encode(), _OPEN, dir_fd=folder_fd)
@@ -199,15 +208,11 @@ def _compare_chunk(folder_fd: int, span: Span, buffer: memoryview) -> str | None
                     found=f"{stat.S_IMODE(status.st_mode):o}",
                     mode=mode,
                 )
-            digest = hashlib.sha256()
-            for start in range(0, span.length, _READ):
-                part = buffer[: min(_READ, span.length - start)]
-                digest.update(part[: os.preadv(fd, [part], span.offset + start)])
+            return None if holds(fd, span) else tr("changed: {path}", path=entry.path)
         finally:
             os.close(fd)
     except OSError as error:
         return tr("unreadable: {path} ({reason})", path=entry.path, reason=os_reason(error))
-    return None if digest.hexdigest() == span.sha256 else tr("changed: {path}", path=entry.path)
 
 
 def _read(folder: Path, path: str, most: int) -> bytes:

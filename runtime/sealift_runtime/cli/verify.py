@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> Report:
         root = Root(arguments.root)
     trust = choose(root.pinned_trust() if root else None, read_trust(arguments.trust) if arguments.trust else None)
     with open_source(*arguments.source, one_at_a_time=arguments.one_at_a_time) as source:
-        bundle = Bundle(source, trust.adding(read_signatures(arguments.signatures)))
+        bundle = Bundle(source, trust.adding(read_signatures(arguments.signatures)), defer_table=True)
         if root and bundle.packing.delta:
             from sealift_runtime.releases import delta_base
 

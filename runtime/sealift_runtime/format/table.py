@@ -66,6 +66,7 @@ _LINE = re.compile(
     rf'|"dir"|"(link)","target":{_TEXT})\}}\n'
 )
 _PATH = re.compile(rf'\{{"path":{_TEXT}'.encode())
+_FILE = rf'(?m)^\{{"path":{_TEXT},"type":"file",(.*)'
 _AT_ONCE = 64 << 10  # bytes of lines
 
 
@@ -118,6 +119,16 @@ class Table:
                 tr("line {number} of the file table is not a valid entry: {line}", number=number, line=repr(line[:120]))
             )
         return [_entry(*line) for line in lines]
+
+
+def equal_files(old: bytes | bytearray, new: Table) -> Iterator[tuple[str, str | None]]:
+    """For each file of `new`, its path and that of a file with the same content and mode in an older table."""
+    old_files = re.findall(_FILE, old.decode(errors="replace"))
+    by_path, by_content = dict(old_files), {content: path for path, content in old_files}
+    for found in re.finditer(_FILE, new.content.decode()):
+        path, content = found.groups()
+        same = path if by_path.get(path) == content else by_content.get(content)
+        yield _unescape(path), same and _unescape(same)
 
 
 def _entry(path: str, mode: str, length: str, digest: str, more: str, link: str, target: str) -> Entry:

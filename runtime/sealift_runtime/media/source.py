@@ -15,6 +15,8 @@ Job = TypeVar("Job")
 class Source:
     """A regular file, opened for reading only."""
 
+    can_fork = True  # reading changes nothing in this object
+
     def __init__(self, fd: int, name: str) -> None:
         self._fd = fd
         self.name = name
@@ -94,6 +96,8 @@ class Source:
 
 class Stream(Source):
     """A pipe. Each reader waits until the bytes before its offset have been taken."""
+
+    can_fork = False
 
     def __init__(self, fd: int, name: str) -> None:
         super().__init__(fd, name)

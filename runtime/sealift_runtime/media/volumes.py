@@ -23,6 +23,8 @@ class _NotMountedError(Exception):
 
 
 class Volumes(Source):
+    can_fork = False
+
     def __init__(self, volume_set: VolumeSet, scratch: Path | None) -> None:
         self._set, self._layout, self._scratch = volume_set, volume_set.layout, scratch
         self.name = tr(

@@ -17,7 +17,7 @@ from sealift_runtime.integrity import InstalledRelease, authenticate, check, rea
 from sealift_runtime.media.source import Source
 from sealift_runtime.messages import tr
 from sealift_runtime.preflight.enforce import require_disk_space, require_suitable_host
-from sealift_runtime.releases import delta_base, switch
+from sealift_runtime.releases import delta_base, sharing, switch
 from sealift_runtime.releases.stage import stage
 from sealift_runtime.root import Root, folder_name
 from sealift_runtime.settings import change, inputs, plan, store
@@ -171,18 +171,23 @@ def unpack(bundle: Bundle, into: Root, root: Root, trust: Trust) -> InstalledRel
     elif folder.exists():
         bundle.unpack()
     else:
-        found = delta_base.find(into, bundle) if bundle.packing.delta else None
-        new = (
-            [e.size for e in bundle.table if e.chunks and e.path not in found.unchanged]
-            if found
-            else bundle.table.sizes
-        )
+        source, sizes = _plan_files(into, bundle)
         others = [1 for entry in bundle.table.unusual if entry.type != "file"]
-        require_disk_space(into, [len(bundle.table.content), *new, *others])
-        stage(bundle, found, into.staging, folder)
+        require_disk_space(into, [len(bundle.table.content), *sizes, *others])
+        stage(bundle, source, into.staging, folder)
+    sharing.mend_other_releases(into, folder, bundle)
     stored = read_envelope(folder).signatures
     root.store.keep(each for each in trust.proven(bundle.envelope) if each[1] not in stored)
     return InstalledRelease(folder, bundle.release_id, bundle.release, bundle.signers)
+
+
+def _plan_files(root: Root, bundle: Bundle) -> tuple[delta_base.Base | sharing.Donor | None, list[int]]:
+    """The installed release that files are linked from, and the sizes of the files that must be written."""
+    if bundle.packing.delta:
+        base = delta_base.find(root, bundle)
+        return base, [entry.size for entry in bundle.table if entry.chunks and entry.path not in base.unchanged]
+    donor = sharing.find_donor(root, bundle)
+    return donor, donor.other_sizes if donor else bundle.table.sizes
 
 
 def _requested_changes(

@@ -1,5 +1,6 @@
 """A thread pool with a buffer for each thread. Hashing, inflating and I/O all release the interpreter lock."""
 
+import mmap
 import os
 import threading
 from collections.abc import Callable, Iterable
@@ -10,6 +11,15 @@ from sealift_runtime.format.segments import MAX_SEGMENT
 Job = TypeVar("Job")
 
 MOST_WORKERS = 6  # each holds up to three segments of memory
+
+
+def worker_count() -> int:
+    return min(len(os.sched_getaffinity(0)), MOST_WORKERS)
+
+
+def new_buffer() -> memoryview:
+    """Room for a segment. Unlike a bytearray, it costs no time and no memory until it is used."""
+    return memoryview(mmap.mmap(-1, MAX_SEGMENT, mmap.MAP_PRIVATE))
 
 
 def run_jobs(jobs: Iterable[Job], work: Callable[[Job, memoryview], None]) -> None:
@@ -23,7 +33,7 @@ def run_jobs(jobs: Iterable[Job], work: Callable[[Job, memoryview], None]) -> No
     errors: list[BaseException] = []
 
     def worker() -> None:
-        buffer = memoryview(bytearray(MAX_SEGMENT))
+        buffer = new_buffer()
         try:
             while not errors:
                 with drawing:
@@ -34,8 +44,7 @@ def run_jobs(jobs: Iterable[Job], work: Callable[[Job, memoryview], None]) -> No
         except BaseException as error:
             errors.append(error)
 
-    count = min(len(os.sched_getaffinity(0)), MOST_WORKERS)
-    threads = [threading.Thread(target=worker, daemon=True) for _ in range(count)]
+    threads = [threading.Thread(target=worker, daemon=True) for _ in range(worker_count())]
     for thread in threads:
         thread.start()
     try:
