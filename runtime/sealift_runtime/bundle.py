@@ -302,7 +302,9 @@ class Bundle:
         cut: deque[_Part] = deque()
         for located in self._body:
             parts, room = [], located.segment.length
-            while room > 0 and (part := cut.popleft() if cut else next(stream, None)):
+            while room > 0:
+                if (part := cut.popleft() if cut else next(stream, None)) is None:
+                    break
                 length = tar.length_of(part)
                 if length > room and isinstance(part, Entry):
                     cut.extend(tar.pieces_of(part))
@@ -314,7 +316,7 @@ class Bundle:
                     tr("the segment at byte {offset} does not line up with the file table", offset=located.offset)
                 )
             yield located.offset, located.segment.stored_length, (located, parts)
-        if cut or next(stream, None):
+        if cut or next(stream, None) is not None:
             raise MalformedError(tr("the segments end before the file table does"))
 
     def _unpack_segment(

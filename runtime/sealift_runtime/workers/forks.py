@@ -48,8 +48,7 @@ def run_forked(
                 writer.close()
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        for result in _results(reports):
-            collect(result)
+        _receive(reports, collect)
 
 
 class _Counter:
@@ -98,7 +97,7 @@ def _serve(
         os._exit(0)  # nothing that the parent has begun may be finished or undone here
 
 
-def _results(reports: list[BinaryIO]) -> Iterator[Result]:
+def _receive(reports: list[BinaryIO], collect: Callable[[Result], None]) -> None:
     waiting, poll = {report.fileno(): report for report in reports}, select.poll()
     for fd in waiting:
         poll.register(fd, select.POLLIN)
@@ -113,8 +112,8 @@ def _results(reports: list[BinaryIO]) -> Iterator[Result]:
                 raise message
             if message is None:
                 poll.unregister(waiting.pop(fd))
-            else:
-                yield from message
+            for result in message or ():
+                collect(result)
 
 
 def _pipe(stack: ExitStack) -> tuple[BinaryIO, BinaryIO]:
