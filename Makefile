@@ -80,8 +80,9 @@ clean:
 	rm -rf build .venv
 
 $(READY): pyproject.toml requirements-dev.txt
-	@echo "setting up .venv (about a minute, once)"
+	@echo "setting up .venv (once)"
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q --no-deps -r requirements-dev.txt
-	$(BIN)/pip install -q --no-deps -e .
+	@# pip installs only uv, with its hashes. uv is several times as fast with the rest.
+	sed -n '/^uv==/,/[^\\]$$/p' requirements-dev.txt | $(BIN)/pip install -q -r /dev/stdin
+	$(BIN)/uv pip install -q --system-certs --python .venv --no-deps -r requirements-dev.txt -e .
 	@touch $@
