@@ -1,5 +1,6 @@
 """The file table: one line of JSON for each folder, file and link of a release."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -61,17 +62,21 @@ def _unescape(text: str) -> str:
 _TEXT = r'"([^"\\\n]*+(?:\\["\\][^"\\\n]*+)*+)"'
 _CHUNK = r'\[([1-9][0-9]{0,19}),"([0-9a-f]{64})"\]'
 _MORE = r',\[[1-9][0-9]{0,19},"[0-9a-f]{64}"\]'
-_LINE = re.compile(
+_LINE = (  # these are compiled when they are first used, since plain `verify` needs none of them
     rf'(?m)^\{{"path":{_TEXT},"type":(?:"file","mode":"(644|755)","chunks":\[(?:{_CHUNK}((?:{_MORE})*+))?\]'
     rf'|"dir"|"(link)","target":{_TEXT})\}}\n'
 )
-_PATH = re.compile(rf'\{{"path":{_TEXT}'.encode())
+_PATH = rf'\{{"path":{_TEXT}'.encode()
 _FILE = rf'(?m)^\{{"path":{_TEXT},"type":"file",(.*)'
 _AT_ONCE = 64 << 10  # bytes of lines
+_MOST_KEPT = 8 << 20  # bytes of lines
 
 
 class Table:
-    """A table whose every entry is safe to create. Entries take four times their text, so each pass reads them anew."""
+    """A table whose every entry is safe to create.
+
+    Entries take four times the memory of their text, so each pass over a long table reads them anew.
+    """
 
     def __init__(self, content: bytes | bytearray) -> None:
         if (lines := content.count(b"\n")) > MAX_ENTRIES:
@@ -81,15 +86,12 @@ class Table:
         self.content = content
         self.sizes: list[int] = []  # of the files
         self.unusual: list[Entry] = []  # all but the files of one chunk
-        if found := problems(self._noted()):
+        self._kept = list(self._blocks()) if len(content) <= _MOST_KEPT else None
+        if found := problems(itertools.chain.from_iterable(map(self._noted, self._kept or self._blocks()))):
             raise MalformedError(tr("the file table has unsafe entries"), found)
 
     def __iter__(self) -> Iterator[Entry]:
-        start = 0
-        while start < len(self.content):
-            end = self.content.find(b"\n", start + _AT_ONCE) + 1 or len(self.content)
-            yield from self._between(start, end)
-            start = end
+        return itertools.chain.from_iterable(self._kept or self._blocks())
 
     def get(self, path: str) -> Entry | None:
         start = self.content.find(f'{{"path":"{_escape(path)}",'.encode())
@@ -97,28 +99,32 @@ class Table:
 
     def paths(self) -> Iterator[bytes]:
         """Only the paths, which is much faster than reading whole entries."""
-        return (_unescape(found[1].decode()).encode() for found in _PATH.finditer(self.content))
+        return (_unescape(found[1].decode()).encode() for found in re.finditer(_PATH, self.content))
 
-    def _noted(self) -> Iterator[Entry]:
-        for entry in self:
-            if entry.type == "file":
-                self.sizes.append(entry.size)
-            if len(entry.chunks) != 1:
-                self.unusual.append(entry)
-            yield entry
+    def _blocks(self) -> Iterator[list[Entry]]:
+        start = 0
+        while start < len(self.content):
+            end = self.content.find(b"\n", start + _AT_ONCE) + 1 or len(self.content)
+            yield self._between(start, end)
+            start = end
+
+    def _noted(self, entries: list[Entry]) -> list[Entry]:
+        self.sizes += [entry.size for entry in entries if entry.type == "file"]
+        self.unusual += [entry for entry in entries if len(entry.chunks) != 1]
+        return entries
 
     def _between(self, start: int, end: int) -> list[Entry]:
         text = self.content[start:end].decode(errors="surrogateescape")  # which no path or target may then hold
-        lines = _LINE.findall(text)
+        lines = re.findall(_LINE, text)
         if len(lines) != text.count("\n") or not text.endswith("\n"):
             number, line = next(
-                (n, line) for n, line in enumerate(re.findall(".*\n?", text), 1) if not _LINE.match(line)
+                (n, line) for n, line in enumerate(re.findall(".*\n?", text), 1) if not re.match(_LINE, line)
             )
             number += self.content.count(b"\n", 0, start)
             raise MalformedError(
                 tr("line {number} of the file table is not a valid entry: {line}", number=number, line=repr(line[:120]))
             )
-        return [_entry(*line) for line in lines]
+        return list(itertools.starmap(_entry, lines))
 
 
 def equal_files(old: bytes | bytearray, new: Table) -> Iterator[tuple[str, str | None]]:
@@ -187,8 +193,8 @@ def link_stays_inside(path: str, target: str) -> bool:
     return _is_plain(target) and climbs <= path.count("/") and not {"", ".", ".."} & set(parts[climbs:])
 
 
-_NOT_PLAIN = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_NOT_PLAIN = "[\x00-\x1f\x7f-\x9f\ud800-\udfff]"
 
 
 def _is_plain(text: str) -> bool:
-    return (text.isprintable() or not _NOT_PLAIN.search(text)) and len(text.encode()) <= MAX_PATH
+    return (text.isprintable() or not re.search(_NOT_PLAIN, text)) and len(text.encode()) <= MAX_PATH
