@@ -27,6 +27,7 @@ _UNUSED = ("asyncio", "bz2", "decimal", "http", "lzma", "multiprocessing", "setu
 _OPTIONS = [
     *("--name", PROGRAM, "--strip", "--noupx", "--python-option=X utf8"),
     "--hidden-import=isal.igzip_lib",  # imported from C, where PyInstaller does not look
+    "--additional-hooks-dir=hooks",
     f"--collect-data={_PACKAGE}",
     f"--collect-submodules={_PACKAGE}.cli",  # imported by name
     *(f"--exclude-module={name}" for name in _UNUSED),
@@ -102,6 +103,10 @@ def _freeze(cache: Cache, target: Target, libraries: list[str], out: Path, work:
     prefix = conda.install_tools(cache, conda.solve_once(cache, request), "Python for the runtime")
     site = _install(cache, target, [*libraries, "pyinstaller"])
     sealift_sources.copy_source(_PACKAGE, work / "source")
+    # PyInstaller's own hook for `inspect` imports it and `zipfile` at every start, to find source that is not shipped.
+    (work / "hooks/rthooks").mkdir(parents=True)
+    (work / "hooks/rthooks/nothing.py").touch()
+    (work / "hooks/rthooks.dat").write_text(repr({"inspect": ["nothing.py"]}))
     env = process.CLEAN_ENV | {
         "PATH": f"{prefix}/bin:{process.CLEAN_ENV['PATH']}",
         "LD_LIBRARY_PATH": f"{prefix}/lib",  # or PyInstaller would collect this host's newer libgcc_s
