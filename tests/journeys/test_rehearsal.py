@@ -78,6 +78,20 @@ def test_as_on_a_host_the_release_is_read_only_and_the_records_folder_is_not(pro
     assert "extra: cache" in project.build(code=1).stderr
 
 
+def test_an_edit_that_keeps_the_size_mode_and_time_of_a_file_is_found(project):
+    write(project.payload / "data/deep/count", "1")
+    edit = "f=data/deep/count; touch -r $f $HOME/t; chmod u+w $f; printf 2 > $f; chmod u-w $f; touch -r $HOME/t $f"
+    project.describe(f"smoke: [{{run: [sh, -c, '{edit}']}}]")
+    assert "changed: data/deep/count" in project.build(code=1).stderr
+
+
+def test_a_failed_pack_starts_no_application(project, key):
+    write(project.payload / "notes.txt", key.private.read_text())
+    project.describe("smoke: [{run: [sh, -c, 'true']}]")
+    errors = project.build(code=2).stderr
+    assert "notes.txt holds a private key" in errors and "rehears" not in errors
+
+
 def test_an_agent_on_the_sites_own_address_with_its_own_state_folder(project):
     write(project.folder / "config.yaml", "host: 192.0.2.10\nport: 9000\nstate_dir: /var/lib/agent")
     project.describe("agent: true", start="[]")

@@ -9,6 +9,7 @@ from sealift.recipe.keys.staging import Smoke
 
 Isolation = Literal["namespaces", "seccomp"]
 ENVIRONMENT = {"SEALIFT_REHEARSAL": "1"}  # the runtime passes this on to the application
+BEGIN = b"begin"  # the build sends this once the bundle is complete
 WORKSPACE = "workspace"  # in the scratch folder
 INSTALL_ROOT, TRUST, HOME, VALUES = "app", "trust.jsonl", "home", "home/values.json"  # in the workspace
 # Runs its arguments as a command, once the release's folders accept new files.

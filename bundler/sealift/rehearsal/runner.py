@@ -1,8 +1,10 @@
 """Decide whether and how a release can be rehearsed on this staging host, and run the rehearsal."""
 
 import os
+import socket
 import sys
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -72,14 +74,17 @@ class RehearsalRunner:
             return {"status": REHEARSAL_PASSED} | record
         return {"status": STARTED_ONLY, "reason": NOTHING_ASKED} | record
 
-    def run(self, bundle_fd: int, key: keys.PublicKey) -> None:
+    @contextmanager
+    def run_afterwards(self, bundle_fd: int, key: keys.PublicKey) -> Iterator[None]:
+        """The block writes the bundle, while the sandbox is set up. If the block succeeds, the rehearsal runs."""
         script, glibc = self._script, self._host.glibc
-        if self.isolation == "namespaces":
-            say(f"rehearsing on glibc {glibc} with no network")
-        else:
-            say(f"{_NO_NAMESPACES}: rehearsing on its own glibc {glibc}, with the network cut by seccomp")
-        with self._context.cache.scratch("rehearsals") as scratch:
-            outcome = self.play(script, bundle_fd, key, scratch)
+        with self._context.cache.scratch("rehearsals") as scratch, self._ready(script, bundle_fd, key, scratch) as play:
+            yield
+            if self.isolation == "namespaces":
+                say(f"rehearsing on glibc {glibc} with no network")
+            else:
+                say(f"{_NO_NAMESPACES}: rehearsing on its own glibc {glibc}, with the network cut by seccomp")
+            outcome = play()
         for answer in outcome.answers:
             say(f"  {answer}")
         if outcome.failure:
@@ -91,6 +96,45 @@ class RehearsalRunner:
 
     def play(self, script: plan.Script, bundle_fd: int, key: keys.PublicKey, scratch: Path) -> plan.Outcome:
         """Install the bundle in a sandbox under `scratch`, and follow the script."""
+        with self._ready(script, bundle_fd, key, scratch) as play:
+            return play()
+
+    @contextmanager
+    def _ready(
+        self, script: plan.Script, bundle_fd: int, key: keys.PublicKey, scratch: Path
+    ) -> Iterator[Callable[[], plan.Outcome]]:
+        """Start the rehearsal's process. It does not read the bundle until the function that this gives is called."""
+        command = [
+            *_PYTHON_MODULE,
+            "sealift.rehearsal.scenario",
+            str(self._write_plan(script, bundle_fd, key, scratch)),
+        ]
+        if self.isolation == "namespaces":
+            command = [*_UNSHARE, *command] if script.is_online else [*_UNSHARE, "--net", *command]
+        uses_host_ports = script.has_program if script.is_online else self.isolation == "seccomp"
+        ports = disk.locked(
+            self._context.cache.area("locks") / "ports", "another rehearsal that uses this host's ports"
+        )
+        activity = "downloading" if script.is_online else "rehearsing"
+        ours, theirs = socket.socketpair()
+        command.append(str(theirs.fileno()))
+        # `ours` is closed first, which ends a process that still waits.
+        with (
+            theirs,
+            process.started(command, activity, env=self._env, pass_fds=[bundle_fd, theirs.fileno()]) as child,
+            ours,
+        ):
+
+            def play() -> plan.Outcome:
+                with ports if uses_host_ports else nullcontext():
+                    ours.sendall(plan.BEGIN)
+                    child.wait()
+                return plan.Outcome.model_validate_json((scratch / "outcome.json").read_bytes())
+
+            yield play
+
+    def _write_plan(self, script: plan.Script, bundle_fd: int, key: keys.PublicKey, scratch: Path) -> Path:
+        """Also writes what an operator would bring: the trust file and the site's values."""
         cache, has_namespaces = self._context.cache, self.isolation == "namespaces"
         planned = plan.Plan(
             script=script,
@@ -108,16 +152,7 @@ class RehearsalRunner:
         (workspace / plan.TRUST).write_text(_trust_root_for(key))
         site_values.write(workspace / plan.VALUES, script.values, script.secret_keys)
         (scratch / "plan.json").write_text(planned.model_dump_json(by_alias=True))
-        command = [*_PYTHON_MODULE, "sealift.rehearsal.scenario", str(scratch / "plan.json")]
-        if has_namespaces:
-            command = [*_UNSHARE, *command] if script.is_online else [*_UNSHARE, "--net", *command]
-        uses_host_ports = script.has_program if script.is_online else not has_namespaces
-        ports = disk.locked(cache.area("locks") / "ports", "another rehearsal that uses this host's ports")
-        with ports if uses_host_ports else nullcontext():
-            process.run(
-                command, "downloading" if script.is_online else "rehearsing", env=self._env, pass_fds=[bundle_fd]
-            )
-        return plan.Outcome.model_validate_json((scratch / "outcome.json").read_bytes())
+        return scratch / "plan.json"
 
     @cached_property
     def isolation(self) -> plan.Isolation:

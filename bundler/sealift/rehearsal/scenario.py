@@ -16,7 +16,8 @@ from urllib.parse import urlsplit
 import psutil
 
 from sealift.recipe.keys.staging import Smoke
-from sealift.rehearsal.plan import ENVIRONMENT, HOME, INSTALL_ROOT, TRUST, UNLOCK, VALUES, Outcome, Plan
+from sealift.rehearsal.changes import ChangeWatch
+from sealift.rehearsal.plan import BEGIN, ENVIRONMENT, HOME, INSTALL_ROOT, TRUST, UNLOCK, VALUES, Outcome, Plan
 from sealift.rehearsal.sandbox import Sandbox
 from sealift_runtime import linux
 from sealift_runtime.integrity import authenticate
@@ -57,8 +58,7 @@ class Scenario:
                 self._install()
                 self._start_and_test()
                 if not self._script.download_home:
-                    changed = "the application changed its own release, so it would never start again"
-                    _require_success(self._spawn_runtime("check"), changed)
+                    self._require_unchanged()
             except _RehearsalError as error:
                 failure, *details = error.args
         if attempts := list(self._sandbox.network.attempts):
@@ -77,12 +77,19 @@ class Scenario:
         _require_success(install, "the install failed")
         self._root_from_here = root = Root(self._outside(self._root))
         self._installed = authenticate(root.active(), root.trust())
+        self._changes = ChangeWatch(root)
         # A start links these files too, but commands can come before it.
         link_files(root.active(), self._outside(self._script.download_home or Root(self._root).state))
         for place, pem in self._plan.tls:
             (path := self._outside(self._root / place)).parent.mkdir(parents=True, exist_ok=True)
             with path.open("a") as file:  # the certificate and the key may be one file
                 file.write(pem)
+
+    def _require_unchanged(self) -> None:
+        """A start has compared every byte with the signature. Only a later change needs that done again."""
+        if not (self._script.has_program and self._changes.proves_unchanged()):
+            failure = "the application changed its own release, so it would never start again"
+            _require_success(self._spawn_runtime("check"), failure)
 
     def _run_probes(self) -> None:
         for command in self._script.probes:
@@ -288,10 +295,11 @@ def _sandbox_for(plan: Plan) -> Sandbox:
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # if the build is killed, the sandbox is still closed
     del os.environ["LC_ALL"]  # a smoke command would inherit it, and the application does not
-    plan_file = Path(sys.argv[1])
+    plan_file, from_build = Path(sys.argv[1]), int(sys.argv[2])
     plan = Plan.model_validate_json(plan_file.read_bytes())
-    outcome = Scenario(plan, _sandbox_for(plan)).run()
-    plan_file.with_name("outcome.json").write_text(outcome.model_dump_json())
+    scenario = Scenario(plan, _sandbox_for(plan))
+    if os.read(from_build, len(BEGIN)) == BEGIN:  # otherwise the packing has failed
+        plan_file.with_name("outcome.json").write_text(scenario.run().model_dump_json())
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from sealift_runtime.format.operation import PLAIN
 
 
 def script_for(source: RecipeFile, release: Contribution) -> Script:
-    settings, agent = source.recipe.rehearsal, _agent_script(source)
+    settings, agent = source.recipe.rehearsal, agent_script(source)
     values = site_values.choose(source, release.settings)
     operation = release.operation or PLAIN
     is_supervised = bool(operation.processes or operation.setup)
@@ -39,7 +39,7 @@ def script_for(source: RecipeFile, release: Contribution) -> Script:
     )
 
 
-def _agent_script(source: RecipeFile) -> Script:
+def agent_script(source: RecipeFile) -> Script:
     """Validate the agent, add a user whose token the recipe's steps get as ${TOKEN}, and ask the model."""
     if (config := source.agent_config) is None:
         return Script()
@@ -49,7 +49,7 @@ def _agent_script(source: RecipeFile) -> Script:
     name = Path(source.recipe.config or "").name
     add_user = ["sealift-agent", "user", "add", "rehearsal", "--role", "user", "--config", name]
     steps = [Smoke(run=["sealift-agent", "check", "--config", name]), Smoke(run=add_user, save="TOKEN")]
-    if source.recipe.engine and source.recipe.models:
+    if source.recipe.engine and config.model_path:
         token, question = {"Authorization": "Bearer ${TOKEN}"}, {"input": "Say hello.", "mode": "chat"}
         steps.append(Smoke(url=f"{address}/invoke", headers=token, json=question, expect='"result":"'))
 
@@ -58,4 +58,4 @@ def _agent_script(source: RecipeFile) -> Script:
         return path.relative_to(config.folder) if path.is_relative_to(config.folder) else path
 
     pair = [on_the_host(path) for path in filter(None, (config.tls_cert_path, config.tls_key_path))]
-    return Script(steps=steps, independent_steps=1, allow=[host], tls=(pair[0], pair[1]) if pair else None)
+    return Script(steps=steps, independent_steps=2, allow=[host], tls=(pair[0], pair[1]) if pair else None)
