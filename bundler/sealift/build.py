@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -62,10 +63,11 @@ def build(context: BuildContext, destination: Path, trust_roots: Sequence[Envelo
         chain=trust_roots,
         cache=context.cache,
     )
-    with output.atomic_output(destination) as fd:
+    with (
+        output.atomic_output(destination) as fd,
+        rehearsal.run_afterwards(fd, context.signer.public_key) if rehearsal else nullcontext(),
+    ):
         packed = writer.write(fd, release.files, options)
-        if rehearsal:
-            rehearsal.run(fd, context.signer.public_key)
     return BuildResult(packed, release.requirements, checks, release.ignored_by_git)
 
 

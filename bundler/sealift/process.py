@@ -43,6 +43,18 @@ class RunningProcess(NamedTuple):
     def failure(self) -> ProcessError:
         return ProcessError(self.activity, self.process.poll(), self.last_lines()[-_LINES_SHOWN:])
 
+    def wait(self) -> str:
+        """Returns the last lines of its output."""
+        began = time.monotonic()
+        while self.is_running():
+            try:
+                self.process.wait(_PROGRESS_SECONDS)
+            except subprocess.TimeoutExpired:
+                say(f"  {self.activity}, {time.monotonic() - began:.0f} s: {''.join(self.last_lines()[-1:])[:70]}")
+        if self.process.returncode:
+            raise self.failure()
+        return "\n".join(self.last_lines())
+
 
 @contextmanager
 def started(
@@ -86,13 +98,5 @@ def run(
     pass_fds: Sequence[int] = (),
 ) -> str:
     """Wait for the program, and return the last lines of its output."""
-    began = time.monotonic()
     with started(command, activity, env=env, cwd=cwd, pass_fds=pass_fds) as tool:
-        while tool.is_running():
-            try:
-                tool.process.wait(_PROGRESS_SECONDS)
-            except subprocess.TimeoutExpired:
-                say(f"  {activity}, {time.monotonic() - began:.0f} s: {''.join(tool.last_lines()[-1:])[:70]}")
-        if tool.process.returncode:
-            raise tool.failure()
-        return "\n".join(tool.last_lines())
+        return tool.wait()

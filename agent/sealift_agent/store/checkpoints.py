@@ -74,7 +74,7 @@ class Checkpoints:
         from langgraph.checkpoint.sqlite import SqliteSaver
 
         connection = sqlite3.connect(self.path, self._config.state_db_timeout, check_same_thread=False)
-        connection.executescript(dialects.sqlite_pragmas("NORMAL"))
+        dialects.configure_sqlite(connection, self._config.state_db_timeout, "NORMAL")
         return SqliteSaver(connection, serde=serializer)
 
     def _postgres_saver(self, serializer: Any) -> "BaseCheckpointSaver[Any]":

@@ -1,6 +1,7 @@
 """Everything that differs between SQLite and PostgreSQL."""
 
 import os
+import sqlite3
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -141,15 +142,25 @@ def sqlite_engine(path: Path, timeout: float, synchronous: str, **options: Any) 
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:
-        connection.executescript(sqlite_pragmas(synchronous))
+        configure_sqlite(connection, timeout, synchronous)
         connection.create_function("epoch", 0, time.time)
         connection.create_function("greatest", 2, max)
 
     return engine
 
 
-def sqlite_pragmas(synchronous: str) -> str:
-    return f"PRAGMA journal_mode=WAL; PRAGMA synchronous={synchronous}; PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON"
+def configure_sqlite(connection: sqlite3.Connection, timeout: float, synchronous: str) -> None:
+    """If two processes switch a new file to WAL at once, SQLite fails one of them and ignores its timeout."""
+    pragmas = ("journal_mode=WAL", f"synchronous={synchronous}", "foreign_keys=ON", "secure_delete=ON")
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            connection.executescript("".join(f"PRAGMA {each};" for each in pragmas))
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
 
 
 def postgres_engine(config: Config, synchronous: str, **options: Any) -> sa.Engine:
