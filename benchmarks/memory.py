@@ -9,6 +9,7 @@ from race import free_port, serving
 from sealift.cache import Cache
 from sealift.models import datasets, local_source, metadata
 from sealift.preflight import memory
+from sealift_agent.config.models import slot_count
 from sealift_agent.model.encoder_settings import DEFAULT_WINDOW, EncoderSettings
 
 SETTINGS = [(2048, 1), (8192, 2)]  # tokens of context, and sequences
@@ -31,9 +32,13 @@ def measure(command, found):
         yield "encoder", estimate, peak([*command, *options], "/v1/embeddings", [{"input": [TEXT[:2000]] * 2}])
         return
     for context, sequences in SETTINGS:
-        options = f"--ctx-size {context * sequences} --parallel {sequences} --kv-unified --reasoning off".split()
-        prompts = [f"{number} {TEXT[: len(TEXT) // sequences]}" for number in range(sequences)]
-        requests = [{"messages": [{"role": "user", "content": prompt}], "max_tokens": 10} for prompt in prompts]
+        slots = slot_count(sequences)
+        options = f"--ctx-size {context * sequences} --parallel {slots} --kv-unified --reasoning off".split()
+        prompts = [TEXT, *["Hello."] * (slots - 1)]
+        requests = [
+            {"messages": [{"role": "user", "content": prompt}], "max_tokens": 2, "id_slot": slot}
+            for slot, prompt in enumerate(prompts)
+        ]
         estimate = memory.llama_cpp(found.bytes, found.groups, found.shape, context, sequences, on_gpu=False)
         yield f"{sequences} x {context}", estimate, peak([*command, *options], "/v1/chat/completions", requests)
 

@@ -1,5 +1,6 @@
 """The agent on real model servers: the bundled engine, a site's llama-server, and Ollama."""
 
+import asyncio
 import json
 import re
 import sys
@@ -10,6 +11,10 @@ import pytest
 from agents import children_of
 from chat_models import SMALL, THINKING, engine_config, llama_server, ollama
 from doc_examples import blocks
+from sealift_agent import config
+from sealift_agent.model.dialects import CallOptions
+from sealift_agent.model.engine import Engine
+from sealift_agent.model.prompts import chat_message
 from streams import client_of, listening, text_of
 from support import run, wait_for
 
@@ -86,6 +91,41 @@ def test_the_openai_client_streams_from_the_bundled_engine_and_stops_it_by_leavi
     assert site.outcome(task_id)["status"] == "interrupted"
     engine = psutil.Process(*children_of(site.process.pid))
     wait_for(lambda: engine.cpu_percent(0.3) < 2, 5)
+
+
+def test_the_bundled_engine_keeps_more_conversations_than_it_has_workers_and_erases_the_oldest(site):
+    site.configure(f"{engine_config()}workers: 1\nmodel_n_ctx: 256")
+    site.as_user()  # this makes the state folder
+    responses = []
+
+    class Recorded(Engine):
+        async def _send(self, *arguments):
+            responses.append(response := await super()._send(*arguments))
+            return response
+
+    engine = Recorded(config.load(site.config))
+    histories = {name: [chat_message("system", "Be brief.")] for name in ("Ann", "Bo", "Cy", "Di")}
+
+    async def say(name, text):
+        """Returns the answer, and the number of tokens that the engine had from an earlier call."""
+        histories[name].append(chat_message("user", text))
+        request = {"messages": histories[name], "max_tokens": 6, "temperature": 0}
+        reply = await engine.chat(request, CallOptions(is_conversation=True))
+        histories[name].append(chat_message("assistant", reply.text))
+        return reply.text, responses[-1][1]["timings"]["cache_n"]
+
+    async def talk():
+        await engine.ready()
+        for name in ("Ann", "Bo", "Cy"):
+            await say(name, f"{name} is my name, and I work in the office.")
+        for name in ("Cy", "Bo", "Ann"):
+            text, cached = await say(name, "What is my name?")
+            assert cached > 25 and not any(other in text for other in histories if other != name)
+        await say("Di", "Hello there. " * 22)
+        assert [body["id_slot"] for _, body in responses if "n_erased" in body] == [2]
+        assert (await say("Ann", "Thanks."))[1] > 25
+
+    asyncio.run(asyncio.wait_for(talk(), 300))
 
 
 def test_ollama_gets_the_window_and_refuses_what_does_not_fit_instead_of_dropping_it(site, tmp_path):

@@ -12,6 +12,7 @@ from sealift_agent.errors import Failure
 from sealift_agent.model import prompts
 from sealift_agent.model.prompts import Prompt, chat_message
 from sealift_agent.model.servers import addresses
+from sealift_agent.reasoning import sessions
 from support import free_port, write
 
 CHAT = "/v1/chat/completions"
@@ -129,19 +130,40 @@ def test_the_planner_hands_sub_tasks_to_executors(site, backend):
     assert "abab" in shown(backend, 5) and "abab" in shown(backend) and "it is 7" in shown(backend)
 
 
-def test_a_session_keeps_five_turns_and_a_summary_and_is_its_users_own(site, backend):
-    script(site, backend, *(f"answer {n}" for n in range(6)), "the gist", "ok")
-    for number in range(6):
+def test_a_session_keeps_its_last_turns_and_a_summary_and_is_its_users_own(site, backend):
+    script(site, backend, *(f"answer {n}" for n in range(11)), "the gist", "ok")
+    for number in range(11):
         ask(site, f"question {number}", session_id="s")
+    assert "question 0" in shown(backend)
     site.kill()
     ask(site.start(), "last", session_id="s")
-    assert "question 0" in shown(backend, -2) and "question 1" not in shown(backend, -2)
+    assert "question 5" in shown(backend, -2) and "question 6" not in shown(backend, -2)
     system, *turns, _ = (message["content"] for message in backend.to(CHAT)[-1].json["messages"])
-    assert "the gist" in system and turns == [f"{kind} {n}" for n in range(1, 6) for kind in ("question", "answer")]
+    assert "the gist" in system and turns == [f"{kind} {n}" for n in range(6, 11) for kind in ("question", "answer")]
     ask(site, "hello", "bo", session_id="s")
     assert backend.to(CHAT)[-1].json["messages"] == [{"role": "user", "content": "hello"}]
     assert ask(site, "word " * 5000, session_id="s")["error_code"] == "context_overflow"
     assert ask(site, session_id="s")["status"] == "success"
+
+
+def test_long_turns_are_summarised_before_the_window_would_drop_them(site, backend):
+    script(site, backend, *["long " * 300] * 6, "the gist", "ok")
+    for number in range(7):
+        ask(site, f"question {number}", session_id="s")
+    assert "question 0" in shown(backend, -2) and "the gist" in shown(backend)
+
+
+@pytest.mark.parametrize("words", [1, 100])
+def test_a_long_conversation_seldom_changes_its_first_turn(words):
+    earlier = [{"message": f"question {n}", "answer": "word " * words} for n in range(200)]
+    firsts = set()
+    for count in range(100, 200):
+        last = sessions.last_turns(earlier[:count])
+        turns = tuple([chat_message("user", x["message"]), chat_message("assistant", x["answer"])] for x in last)
+        kept = prompts.fit_to_window(Prompt([chat_message("user", "now")], turns=turns), 3584, lambda t: len(t) // 4)
+        assert len(kept) > 30 and kept[-3]["content"] == f"question {count - 1}"
+        firsts.add(kept[0]["content"])
+    assert len(firsts) <= 30
 
 
 @given(st.lists(st.integers(0, 200), max_size=8), st.lists(st.integers(0, 200), max_size=3), st.integers(60, 900))

@@ -9,6 +9,8 @@ from sealift_agent.config.fields import ConfigPath, Keys, OneOrMore, Url
 from sealift_agent.documents import Numeral, Section, with_types
 
 _SET_BY_THE_AGENT = ("model", "messages", "tools", "stream", "response_format", "logprobs")
+_SPARE_SLOTS = 12
+_MAX_SLOTS = 256  # llama.cpp's limit
 
 
 class Sampling(Section):
@@ -73,6 +75,11 @@ class ModelKeys(Keys):
     model_sampling: Sampling = Sampling()
     model_timeout: float = Field(300, gt=0)
     system_prompt: str | None = None
+
+
+def slot_count(workers: int) -> int:
+    """How many prompts the bundled engine keeps. They share the workers' KV cache, so a spare slot takes none."""
+    return min(workers + _SPARE_SLOTS, _MAX_SLOTS)
 
 
 def as_endpoint(value: Any) -> dict[str, Any]:

@@ -55,13 +55,11 @@ def _answer(run: Run, model: Model, position: str, arguments: Json, found: Json,
     unsupported = {"answer": _NO_SUPPORT_IN_CHINESE if in_chinese else _NO_SUPPORT, "sources": []}
     if found["warning"]:
         run.mark_degraded(position, "search", Failure("incomplete_search", found["warning"]))
-    if not (passages := _worth_reading(found["passages"], run.config.model_n_ctx // 2)):
+    if not (passages := worth_reading(found["passages"], run.config.model_n_ctx)):
         return unsupported
 
-    texts = [f"{each['heading'] or each['file']}\n{each['text']}" for each in passages]
-    checker, here = Checker(f"{earlier} {question}", texts), f"{position}/answer"
-    examples = tuple([_request(given, asked), chat_message("assistant", said)] for given, asked, said in _EXAMPLES)
-    prompt = Prompt([_request(texts, question, earlier)], _INSTRUCTIONS, examples, options=options)
+    checker, here = Checker(f"{earlier} {question}", _texts(passages)), f"{position}/answer"
+    prompt = prompt_for(passages, question, earlier)._replace(options=options)
     run.progress.delegate(position, here)
     reply = model.text(run, here, "answer", prompt, visible=lambda text: checker.check(text, is_complete=False).text)
 
@@ -75,10 +73,19 @@ def _answer(run: Run, model: Model, position: str, arguments: Json, found: Json,
     return {"answer": f"{text}\n\n{citations.list_of_sources(sources, in_chinese=in_chinese)}", "sources": sources}
 
 
-def _worth_reading(passages: list[Json], max_tokens: int) -> list[Json]:
+def worth_reading(passages: list[Json], window: int) -> list[Json]:
     sizes = accumulate(tokens(each["text"]) for each in passages)
-    fitting = [each for each, size in zip(passages, sizes, strict=True) if size <= max_tokens] or passages[:1]
+    fitting = [each for each, size in zip(passages, sizes, strict=True) if size <= window // 2] or passages[:1]
     return [each for each in fitting if each["score"] >= passages[0]["score"] - _SCORE_MARGIN]
+
+
+def prompt_for(passages: list[Json], question: str, earlier: str = "") -> Prompt:
+    examples = tuple([_request(given, asked), chat_message("assistant", said)] for given, asked, said in _EXAMPLES)
+    return Prompt([_request(_texts(passages), question, earlier)], _INSTRUCTIONS, examples)
+
+
+def _texts(passages: list[Json]) -> list[str]:
+    return [f"{each['heading'] or each['file']}\n{each['text']}" for each in passages]
 
 
 def _request(texts: list[str], question: str, earlier: str = "") -> Json:

@@ -189,7 +189,7 @@ class Model:
         if think or not request_fields.keys() & {"response_format", "logprobs"}:
             request |= config.model_sampling.model_dump(exclude_none=True)
             sampling = {name: value for name, value in (prompt.options.fields or {}).items() if name != "max_tokens"}
-        options = CallOptions(thinking_tokens, config.model_n_ctx, sampling, on_text)
+        options = CallOptions(thinking_tokens, config.model_n_ctx, sampling, on_text, prompt.is_conversation)
         chat = self.servers.chat(config, request | request_fields, options)
         return run.wait(run.progress.unless_abandoned(chat, lambda: run.must_finish))
 

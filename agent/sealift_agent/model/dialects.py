@@ -18,6 +18,10 @@ class CallOptions(NamedTuple):
     window: int | None = None
     sampling: Json | None = None  # the caller's settings. None if the most likely tokens must be taken.
     on_text: Callable[[str], None] | None = None  # gets the whole visible text, each time that it changes
+    is_conversation: bool = False  # whether a later prompt is likely to continue this one
+
+
+NO_OPTIONS = CallOptions()
 
 
 class OpenAI:

@@ -12,9 +12,14 @@ import httpx
 
 from sealift_agent import disk
 from sealift_agent.config import Config, Endpoint
+from sealift_agent.config.models import slot_count
 from sealift_agent.errors import AgentError, Failure, UsageError
-from sealift_agent.model.dialects import BundledLlamaCpp
+from sealift_agent.model import tuning
+from sealift_agent.model.dialects import NO_OPTIONS, BundledLlamaCpp, CallOptions
+from sealift_agent.model.replies import Reply
 from sealift_agent.model.servers import Server
+from sealift_agent.model.slots import SlotPool
+from sealift_agent.schemas import Json
 
 log = logging.getLogger(__name__)
 
@@ -136,12 +141,25 @@ class Engine(EngineProcess):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config, "model_path", "model_lora_path")
+        self._slot_count = config.workers if tuning.has_state_per_slot(self._model) else slot_count(config.workers)
+        self._slots = SlotPool(self._slot_count, config.workers, config.model_n_ctx, self._erase_slot)
+
+    async def chat(self, request: Json, options: CallOptions = NO_OPTIONS) -> Reply:
+        async with self._slots.slot_for(request, is_conversation=options.is_conversation) as slot:
+            reply = await super().chat(request | {"id_slot": slot.number}, options)
+            slot.add_reply(reply)
+            return reply
+
+    async def _erase_slot(self, number: int) -> None:
+        await self._send(f"{self._base_url}/slots/{number}?action=erase", {"id_slot": number})
 
     def _options(self) -> list[str]:
         config = self._config
         return [
-            *("--ctx-size", str(config.model_n_ctx * config.workers), "--parallel", str(config.workers)),
+            *("--ctx-size", str(config.model_n_ctx * config.workers), "--parallel", str(self._slot_count)),
             *("--kv-unified", "--kv-unified-per-slot", str(config.model_n_ctx)),  # so uneven prompts share a batch
+            *("--slot-save-path", "."),  # without it, no slot can be erased. Nothing is ever saved.
+            *(("--no-repack",) if tuning.is_faster_without_repacking(self._model, config.engine_path) else ()),
             *(("--lora", str(config.model_lora_path)) if config.model_lora_path else ()),
             *("--reasoning", "off"),  # as in the quality gate. A classifier needs the first token to be the answer.
         ]

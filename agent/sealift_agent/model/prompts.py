@@ -1,6 +1,7 @@
 """Prompts, and how they are shortened to fit the model's context window."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from sealift_agent import values
@@ -28,6 +29,7 @@ class Prompt(NamedTuple):
     request: str = ""  # the instruction that follows them
     history: tuple[tuple[str, list[str]], ...] = ()  # each turn's question, and the skills and tools that it used
     options: AnswerOptions = AnswerOptions()
+    is_conversation: bool = False  # whether a later prompt is likely to continue this one
 
 
 def chat_message(role: str, text: str) -> Json:
@@ -53,9 +55,22 @@ def fit_to_window(prompt: Prompt, max_tokens: int, count: Callable[[str], int], 
         kept = 0
         while kept < len(optional) and (left := left - _size(optional[-1 - kept], tokens)) >= 0:
             kept += 1
-    dropped = len(optional) - kept
+    dropped = _stable_start(prompt.turns, len(optional) - kept, block_bytes=max_tokens)
     parts = [*prompt.turns[dropped:], prompt.question, *prompt.exchanges[max(dropped - len(prompt.turns), 0) :]]
     return _join_user_messages([*head, *(each for part in parts for each in part), *tail])
+
+
+def _stable_start(turns: Sequence[list[Json]], dropped: int, block_bytes: int) -> int:
+    """A server computes the whole prompt again when its first turn changes. So turns are dropped a block at a time.
+
+    A block takes about a quarter of the window. At least half of the turns that fit are kept.
+    """
+    if not 0 < dropped < len(turns):
+        return dropped
+    sizes = (_size(turn, lambda text: len(text.encode())) for turn in turns)
+    blocks = [offset // block_bytes for offset in accumulate(sizes, initial=0)]
+    allowed = range(dropped, (dropped + len(turns)) // 2 + 1)
+    return next((start for start in allowed if blocks[start] > blocks[start - 1]), dropped)
 
 
 def token_count(messages: list[Json], count: Callable[[str], int], extra_text: str = "") -> int:

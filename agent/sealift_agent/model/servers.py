@@ -16,7 +16,7 @@ from sealift_agent.config import Config, Endpoint, read_secret
 from sealift_agent.errors import Failure, NotSentError, UpstreamError
 from sealift_agent.model import dialects, replies
 from sealift_agent.model.chunks import ChunkReader
-from sealift_agent.model.dialects import CallOptions
+from sealift_agent.model.dialects import NO_OPTIONS, CallOptions
 from sealift_agent.model.replies import Reply, ReplyBuilder, at_path
 from sealift_agent.schemas import Json
 
@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 
 _MAX_RESPONSE_BYTES = 16 << 20
 _PROBE_TIMEOUT = 5
-_NO_OPTIONS = CallOptions()
 
 
 class _RefusedError(Failure):
@@ -98,7 +97,7 @@ class Server:
         self._refused, self._starts_in_thinking = [], {}
         self.supports_tools = has_tools if self._endpoint.tools is None else self._endpoint.tools
 
-    async def chat(self, request: Json, options: CallOptions = _NO_OPTIONS) -> Reply:
+    async def chat(self, request: Json, options: CallOptions = NO_OPTIONS) -> Reply:
         """If the server refuses the request, it is sent again without the fields that only some servers know."""
         endpoint = self._endpoint
         if endpoint.stream is False or endpoint.answer_field:

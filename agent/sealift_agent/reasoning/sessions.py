@@ -22,6 +22,7 @@ from sealift_agent.task_status import TaskStatus
 WHOLE_TURNS = 5
 MAX_TURNS_READ = 50
 _MAX_UNANSWERED_LENGTH = 2000  # characters. A question that was too long must not push the other turns out.
+_BYTES_THAT_FIT = 2  # for each token of the window. Such turns take about half of it.
 _NO_ANSWER_YET = "This request has no answer yet."
 _WAITING = "This request is waiting for approval."
 _DOCUMENTS = "documents"  # in a turn's `used`, if its answer may quote a document
@@ -61,6 +62,12 @@ def set_answer(transaction: Transaction, run: Run, question: Question, answer: J
         transaction.turns.update(run.task_id, asked, text, used)
 
 
+def last_turns(earlier: list[dict[str, str]]) -> list[dict[str, str]]:
+    """Of those that a client sends. The first one changes only now and then, so that the prompt keeps its prefix."""
+    excess = max(len(earlier) - MAX_TURNS_READ, 0)
+    return earlier[excess + -excess % (2 * WHOLE_TURNS) :]
+
+
 def recent_turns(run: Run, request: Invocation) -> list[dict[str, str]]:
     """For the `chat_skill`. A resumed task gets the same turns, even if their answers have changed since."""
     if isinstance(request, ChatCompletion):
@@ -79,10 +86,11 @@ def prompt_for(run: Run, request: Invocation, model: Model) -> Prompt:
     """The question, after the turns that its session has, or that its client has sent."""
     if isinstance(request, ChatCompletion):
         turns = tuple(_turn(each["message"], each["answer"]) for each in request.earlier)
-        prompt = Prompt([], request.system, turns, options=AnswerOptions(request.think, request.answer_fields))
+        options = AnswerOptions(request.think, request.answer_fields)
+        prompt = Prompt([], request.system, turns, options=options, is_conversation=True)
     else:
         prompt = _history_prompt(run, request.session_id, model) if request.session_id else Prompt([])
-        prompt = prompt._replace(options=AnswerOptions(request.think))
+        prompt = prompt._replace(options=AnswerOptions(request.think), is_conversation=bool(request.session_id))
     return prompt._replace(question=[chat_message("user", values.as_text(request.input))])
 
 
@@ -93,7 +101,8 @@ def _history_prompt(run: Run, session: str, model: Model) -> Prompt:
         if turns[index].summary is not None:
             turns, summary = turns[index + 1 :], turns[index].summary
             break
-    if older := turns[:-WHOLE_TURNS]:
+    if _needs_a_summary(turns, run.config):
+        older, turns = turns[:-WHOLE_TURNS], turns[-WHOLE_TURNS:]
         prompt = _prompt(summary, older)._replace(question=[chat_message("user", _SUMMARISE)])
         try:
             summary = model.text(run, f"summary/{older[-1].number}", "summary", prompt, may_be_truncated=True).text
@@ -102,7 +111,13 @@ def _history_prompt(run: Run, session: str, model: Model) -> Prompt:
             raise
         except Failure as failure:
             run.mark_degraded("summary", "model:summary", failure)
-    return _prompt(summary, turns[-WHOLE_TURNS:])
+    return _prompt(summary, turns)
+
+
+def _needs_a_summary(turns: Sequence[Row], config: Config) -> bool:
+    """A summary costs a call, and the server must then compute the whole prompt again. So it waits for more turns."""
+    size = sum(len(f"{turn.question}{_answer_of(turn)}".encode()) for turn in turns)
+    return len(turns) > (2 * WHOLE_TURNS if size <= _BYTES_THAT_FIT * config.model_n_ctx else WHOLE_TURNS)
 
 
 def _prompt(summary: str, turns: Sequence[Row]) -> Prompt:

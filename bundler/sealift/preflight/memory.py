@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sealift.models.shape import Shape
 from sealift.models.sizes import Group
+from sealift_agent.config.models import slot_count
 
 _BATCH = 512  # the tokens that llama.cpp computes at once
 _SERVER = 30 << 20  # its code and libraries
@@ -37,7 +38,8 @@ def llama_cpp(
     cache = shape.kv_bytes(context, sequences, _BATCH)
     compute = _BATCH * (4 * (3 * shape.feed_forward + 6 * shape.width) + 2 * context)
     logits = 4 * shape.vocabulary
-    own = _SERVER + shape.vocabulary * _PER_TOKEN + 5 * logits * sequences
+    sampling = logits * (sequences + 4 * slot_count(sequences))  # an idle slot keeps its sampler
+    own = _SERVER + shape.vocabulary * _PER_TOKEN + sampling
     if on_gpu:  # on a card, memory for a whole batch of logits is always allocated
         elements = max(sum(group.elements for group in groups), 1)
         own += weights * sum(g.elements for g in groups if g.role == "embedding") // elements  # it stays on the host
