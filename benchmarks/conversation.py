@@ -33,6 +33,7 @@ from sealift_agent.model.prompts import chat_message, fit_to_window
 sys.path.insert(0, str(TOP / "tests"))
 from chat_models import THINKING
 from embedding_models import MULTILINGUAL, pipeline_for, prepared
+from support import wait_for
 
 PEOPLE = 8
 OURS = "sealift"
@@ -73,11 +74,15 @@ def conversation_round(site, peers, scripts, max_tokens):
     return {OURS: ours} | {name: timed(converse, server, scripts, limits) for name, server in peers.items()}
 
 
+def complete_search(site, question):
+    """None while the articles are being indexed."""
+    found = site.call("search_documents", question=question)
+    return None if found["warning"] else found
+
+
 def cited_round(site, peers, question):
     settings = config.load(site.config)
-    found = site.call("search_documents", question=question)["result"]
-    if found["warning"]:
-        sys.exit(found["warning"])
+    found = wait_for(lambda: complete_search(site, question), 300)
     prompt = answering.prompt_for(answering.worth_reading(found["passages"], settings.model_n_ctx), question)
     messages = fit_to_window(prompt, sys.maxsize, len)
 

@@ -8,14 +8,12 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from figures import Figure, record
+from figures import Figure, record, record_ratio
+from native_engine import native_server
 from race import WORK, free_port, serving, shell
-from sealift import conda, process, toolchain
+from sealift import conda
 from sealift.cache import Cache
-from sealift.engines.llama_cpp import Engine
-from sealift.lock import Lock
 from sealift.models import datasets
-from sealift.recipe import reader, targets
 
 FOLDER = WORK / "engine"
 MODELS = {"135M": "Q8_0", "360M": "Q4_K_M", "1.7B": "Q4_K_M"}
@@ -80,19 +78,12 @@ def quality():
 
 
 def rivals():
-    """Each one's server and environment. The native one is the same source and compiler, with CMake's defaults."""
-    cache, source = Cache(), reader.read(FOLDER)
-    pins = Lock(source, targets.of_recipe(source)[0], cache).current().pins
-    libraries = {"LD_LIBRARY_PATH": str(toolchain.prefix(cache, pins.environments["compiler"]) / "lib")}  # OpenMP
-    env = toolchain.environment(cache, pins.environments["compiler"]) | libraries
-    tree = Engine(cache, pins.llama_cpp, pins.environments["compiler"], {}).source()
-    options = ["-DCMAKE_BUILD_TYPE=Release", "-DLLAMA_OPENSSL=OFF", "-DLLAMA_USE_PREBUILT_UI=OFF", "-DGGML_NATIVE=ON"]
-    process.run(["cmake", "-S", tree, "-B", FOLDER / "native", *options], "configuring a native build", env=env)
-    process.run(["ninja", "-C", FOLDER / "native", "-j", str(os.cpu_count()), "llama-server"], "compiling it", env=env)
+    """Each one's server and environment."""
+    cache = Cache()
     packaged = conda.solve_once(cache, conda.for_staging("llama.cpp * cpu*"))
     return {
         "sealift": (FOLDER / "root/current/engine/llama-server", {}),
-        "native build": (FOLDER / "native/bin/llama-server", libraries),
+        "native build": native_server(),
         f"conda-forge {packaged.version_of('llama.cpp')}": (
             conda.install_tools(cache, packaged, "conda-forge's llama.cpp") / "bin/llama-server",
             {},
@@ -117,11 +108,8 @@ def speed(rounds):
         cells = (f"{statistics.median(rate):.1f} ({min(rate):.0f}-{max(rate):.0f})" for rate in rates)
         print(f"{name:<30}{''.join(f'{cell:>22}' for cell in cells)}")
     for phase, job in (("prompt", "Reading"), ("predicted", "Writing")):
-        ours, native, packaged = (
-            statistics.median(run[f"{phase}_per_second"] for run in runs) for runs in timings.values()
-        )
-        rates, note = (f"{ours:.0f} /s", f"native build {native:.0f} /s"), f"conda-forge {ours / packaged:.2f}x"
-        record(Figure(f"{job} tokens", ours / native, "x", *rates, note=note))
+        rates = {name: [run[f"{phase}_per_second"] for run in runs] for name, runs in timings.items()}
+        record_ratio(f"{job} tokens", rates.pop("sealift"), rates, unit="tokens/s", rate=True)
 
 
 def main():

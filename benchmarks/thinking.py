@@ -1,16 +1,16 @@
 """How soon a model that can think names the capital of France, with this agent and with another checkout's."""
 
 import argparse
-import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
-from figures import TOP, Figure, record
-from race import ENV, PROGRAMS, free_port, serving
+from figures import TOP, record_ratio
+from race import ENV, PROGRAMS, free_port, in_turns, serving
 
 sys.path.insert(0, str(TOP / "tests"))
 from chat_models import THINKING, engine_config
@@ -44,6 +44,7 @@ def main():
     parser.add_argument("--model", default=THINKING, help="a repository on Hugging Face, or with --engine a GGUF file")
     parser.add_argument("--engine", type=Path, help="a llama-server that is already built")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     if not (options.other / "agent/sealift_agent").is_dir():
         parser.error(f"{options.other} has no agent/sealift_agent")
@@ -52,11 +53,12 @@ def main():
         model_config = f"{paths}\nmodel_n_threads: {options.threads}"
     else:
         model_config = engine_config(options.model, options.threads)
-    ours, other = (seconds_to_answer(each, model_config) for each in (TOP, options.other.resolve()))
+    checkouts = {"ours": TOP, "other": options.other.resolve()}
+    rivals = {name: partial(seconds_to_answer, checkout, model_config) for name, checkout in checkouts.items()}
+    seconds = in_turns(rivals, options.rounds)
     print(f"Streamed, the name comes after {seconds_to_answer(TOP, model_config, stream=True):.1f} s.")
     job = f"A one-line answer from {options.model.rpartition('/')[2]}"
-    record(Figure(job, other / ours, "x", f"{ours:.1f} s", f"{options.other.name} {other:.1f} s", least=6))
-    print(json.dumps({"seconds": round(ours, 1), "other_seconds": round(other, 1), "times": round(other / ours, 1)}))
+    record_ratio(job, seconds["ours"], {options.other.name: seconds["other"]}, least=6, charted=False)
 
 
 if __name__ == "__main__":

@@ -113,7 +113,7 @@ def main():
     timings, accuracies = {}, {}
     for name in rivals:
         seconds, right = zip(*(each[name] for each in trials), strict=True)
-        timings[name], spread = Timing(statistics.median(seconds), 0), f"({min(seconds):.1f}-{max(seconds):.1f})"
+        timings[name], spread = Timing(list(seconds), 0), f"({min(seconds):.1f}-{max(seconds):.1f})"
         accuracies[name] = 100 * statistics.median(right) / count
         print(f"{name:<30}{timings[name].seconds:7.1f} s {spread:<15} right of {count}: {right}")
     compare(f"Classify and dispatch {count} tickets", timings, [PEER], least=3, ours=OURS)
