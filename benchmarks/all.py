@@ -59,7 +59,7 @@ USUAL = {
     "conversation": Part("Conversations and cited answers", script("conversation.py"), 6),
     "first_demo": Part("The first make demo", script("first_demo.py"), 8),
     "locking": Part("Python packages, from empty caches", vendoring.locking, 2),
-    "growth": Part("Ten times the usual size", script("growth.py"), 2),
+    "growth": Part("Ten times the usual size", script("growth.py", has_rounds=False), 2),
     "volumes": Part("Volumes of hello", crossing.volumes, 2),
     "deltas": Part("Deltas", crossing.deltas, 3),
 }

@@ -9,7 +9,7 @@ from race import PROGRAMS, WORK, compare, forgetting, race, removing, shell
 OURS, ZSTD, DIGESTS = "sealift", "tar + zstd", "openssl dgst"
 PACK = "sealift build recipe.yaml --key bench.key -o plain.tar.gz"
 INSTALL = "sealift-runtime install {} --root copy --trust bench.pub"
-REHEARSED_BUILD_IN_0_2_0 = 15.7  # seconds, for hello on 2 cores
+REHEARSED_BEFORE = 15.7  # seconds that a rehearsed build of hello took on 2 cores, before segments were cached
 
 # sealift keeps the large files that it writes out of the page cache, and its peers do not.
 WARM = "find bench.pub $(ls -d *.tar.gz copy/releases) -type f -size +255k -exec cat {} +"
@@ -26,7 +26,7 @@ def start(rounds, _):
 
 def hello(rounds, _):
     inputs.built("recipes/hello")
-    _rebuild(rounds, "config.yaml", rehearsed_within=round(REHEARSED_BUILD_IN_0_2_0 / 3, 2))
+    _rebuild(rounds, "config.yaml", rehearsed_within=round(REHEARSED_BEFORE / 3, 2))
     _first_pack(rounds, least=1.5)
     _first_build(rounds)
     _size(most=12)

@@ -58,11 +58,12 @@ def draw(figures, titles):
 
 
 def _row(figure, x, y):
+    job = figure.job.removesuffix(f" ({figure.rival})")
     start, end = sorted([x(1), x(figure.value)])
     kind = "faster" if figure.value >= 1 else "slower"
     value = f"{figure.value:.{2 if figure.value < 1.1 else 1}f}x"
     return [
-        f'<text x="24" y="{y + 4}">{escape(figure.job)} <tspan class="soft">vs {escape(figure.rival)}</tspan></text>',
+        f'<text x="24" y="{y + 4}">{escape(job)} <tspan class="soft">vs {escape(figure.rival)}</tspan></text>',
         f'<rect x="{start}" y="{y - 7}" width="{end - start:.1f}" height="14" class="{kind}"/>',
         _whisker(x(min(figure.rounds)), x(max(figure.rounds)), y),
         f'<text x="{x(max(1, *figure.rounds)) + 6:.1f}" y="{y + 4}">{value}</text>',
