@@ -1,6 +1,7 @@
 """Interpreters, compilers and programs from conda-forge. They are solved once, then installed from exact pins."""
 
 import asyncio
+import functools
 import os
 import sys
 import threading
@@ -15,7 +16,6 @@ from rattler import exceptions
 from rattler.package import BuildString
 
 from sealift.cache import Cache
-from sealift.network import settings
 from sealift.network.settings import CA_REMEDY
 from sealift.recipe.targets import STAGING_ARCH
 from sealift.sbom.components import Component
@@ -75,7 +75,7 @@ def solve(cache: Cache, request: Request, constraints: Sequence[str] = ()) -> En
                 [_channel()],
                 request.specs,
                 constraints=constraints,
-                gateway=rattler.Gateway(cache_dir=cache.area("conda-index"), client=rattler.Client.default_client()),
+                gateway=_gateway(cache),
                 platforms=[rattler.Subdir(SUBDIRS[request.arch]), "noarch"],
                 virtual_packages=[
                     rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), BuildString("0"))
@@ -168,6 +168,11 @@ def _run(call: Coroutine[Any, Any, _Result]) -> _Result:
             time.sleep(0.001)
 
 
+@functools.cache  # it keeps the channel's index in memory, which takes a second to read
+def _gateway(cache: Cache) -> rattler.Gateway:
+    return rattler.Gateway(cache_dir=cache.area("conda-index"), client=rattler.Client.default_client())
+
+
 def _channel() -> rattler.Channel:
     return rattler.Channel(os.environ.get(CHANNEL_VARIABLE, "conda-forge"))
 
@@ -189,8 +194,6 @@ def _record(package: Package) -> rattler.RepoDataRecord:
 
 def _download_error(error: Exception) -> SealiftError:
     remedy = f"Check the network and HTTPS_PROXY, or set {CHANNEL_VARIABLE} to the URL of a mirror."
-    if "certificate" in str(error):
-        remedy = settings.CA_REMEDY
     if "certificate" in str(error):
         remedy = CA_REMEDY
     return SealiftError("cannot download from conda-forge", str(error).splitlines()[:10], remedy=remedy)
