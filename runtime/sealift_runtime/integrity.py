@@ -1,6 +1,7 @@
 """Check an installed release against its signed file table: every byte, and every name."""
 
 import hashlib
+import itertools
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -22,6 +23,7 @@ _READ = 256 << 10  # small enough to stay in the processor's cache between the r
 _BATCH = 8 << 20  # bytes of hashing, for one job
 _PER_FILE = 16 << 10  # opening a file takes as long as hashing so many bytes
 _A_FILE = Entry("", "file")
+_NO_CHUNKS = ((0, hashlib.sha256().hexdigest()),)  # an empty file's size and mode are checked too
 _KINDS = {"file": tr("file"), "dir": tr("folder"), "link": tr("link"), "device": tr("device")}
 _DOCUMENTS = [Entry(table.METADATA, "dir"), Entry(table.RELEASE_PATH, "file"), Entry(table.TABLE_PATH, "file")]
 _UNPACKED_BY_TAR = {path.encode() for path in (table.PACKING_PATH, table.SEGMENTS_PATH, table.TRUST_PATH)}
@@ -67,8 +69,16 @@ def check(installed: InstalledRelease) -> table.Table:
     listing = read_table(folder, release.table_sha256, release.table_length)
     problems = _compare_names(os.fsencode(folder), listing)
     absent = set(problems)
-    wanted = (span for entry in listing if entry.type == "file" and entry.path not in absent for span in _spans(entry))
-    problems |= _compare_batches(folder, wanted, len(listing.sizes), sum(listing.sizes))
+
+    def small_files(block: range) -> Iterator[Span]:
+        """Only the worker that takes a block parses it."""
+        for entry in listing.entries_in(block):
+            if entry.type == "file" and len(entry.chunks) < 2 and entry.path not in absent:
+                yield Span(entry, 0, *(entry.chunks or _NO_CHUNKS)[0])
+
+    large = _batches(span for entry in listing.unusual if entry.path not in absent for span in spans(entry))
+    batches = itertools.chain(large, map(small_files, listing.blocks))
+    problems |= _compare_batches(folder, batches, len(listing.sizes), sum(listing.sizes))
     if release.config and release.config.path not in absent:
         problems |= config_problem(folder, release.config)
     if problems:
@@ -81,11 +91,13 @@ def check(installed: InstalledRelease) -> table.Table:
 
 def compare_content(folder: Path, wanted: list[Span]) -> dict[str, str]:
     """Hash these chunks. Returns the problems by path."""
-    return _compare_batches(folder, wanted, len(wanted), sum(span.length for span in wanted))
+    return _compare_batches(folder, _batches(wanted), len(wanted), sum(span.length for span in wanted))
 
 
 def holds(fd: int, span: Span, signed: memoryview | None = None) -> bool:
     """Whether a file has this chunk. With the chunk's verified bytes, it is compared and not hashed."""
+    if signed is None and span.length <= _READ:
+        return hashlib.sha256(os.pread(fd, span.length, span.offset)).hexdigest() == span.sha256
     digest = hashlib.sha256()
     for start in range(0, span.length, _READ):
         length = min(_READ, span.length - start)
@@ -152,11 +164,6 @@ def _kind(item: os.DirEntry[bytes]) -> str:
     return "link" if item.is_symlink() else "dir" if item.is_dir() else "file" if item.is_file() else "device"
 
 
-def _spans(entry: Entry) -> Iterable[Span]:
-    """An empty file gets a span too, so that its size and mode are checked."""
-    return spans(entry) if entry.chunks else [Span(entry, 0, 0, hashlib.sha256().hexdigest())]
-
-
 def _batches(wanted: Iterable[Span]) -> Iterator[list[Span]]:
     batch, room = [], _BATCH
     for span in wanted:
@@ -167,10 +174,11 @@ def _batches(wanted: Iterable[Span]) -> Iterator[list[Span]]:
     yield batch
 
 
-def _compare_batches(folder: Path, wanted: Iterable[Span], files: int, total: int) -> dict[str, str]:
+def _compare_batches(folder: Path, batches: Iterable[Iterable[Span]], files: int, total: int) -> dict[str, str]:
     problems: dict[str, str] = {}
 
-    def work(batch: list[Span], _: memoryview) -> tuple[int, dict[str, str]]:
+    def work(lazy: Iterable[Span], _: memoryview) -> tuple[int, dict[str, str]]:
+        batch = list(lazy)
         found = {span.entry.path: problem for span in batch if (problem := _compare_chunk(fd, span))}
         return sum(span.length for span in batch), found
 
@@ -181,7 +189,7 @@ def _compare_batches(folder: Path, wanted: Iterable[Span], files: int, total: in
     fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         with Progress(tr("checking"), total) as progress:
-            run_forked(_batches(wanted), work, collect, files)
+            run_forked(batches, work, collect, files)
     finally:
         os.close(fd)
     return problems

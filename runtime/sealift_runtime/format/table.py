@@ -67,8 +67,8 @@ _LINE = (  # these are compiled when they are first used, since plain `verify` n
     rf'|"dir"|"(link)","target":{_TEXT})\}}\n'
 )
 _PATH = rf'\{{"path":{_TEXT}'.encode()
-_FILE = rf'(?m)^\{{"path":{_TEXT},"type":"file",(.*)'
-_AT_ONCE = 64 << 10  # bytes of lines
+_FILE = _PATH + rb',"type":"file",(.*)'
+_BLOCK = 16 << 10  # bytes of lines
 _MOST_KEPT = 8 << 20  # bytes of lines
 
 
@@ -86,12 +86,16 @@ class Table:
         self.content = content
         self.sizes: list[int] = []  # of the files
         self.unusual: list[Entry] = []  # all but the files of one chunk
-        self._kept = list(self._blocks()) if len(content) <= _MOST_KEPT else None
-        if found := problems(itertools.chain.from_iterable(map(self._noted, self._kept or self._blocks()))):
+        self.blocks: list[range] = []  # runs of whole lines, which `entries_in` reads
+        self._kept: dict[range, list[Entry]] = {}
+        if found := problems(itertools.chain.from_iterable(self._first_pass())):
             raise MalformedError(tr("the file table has unsafe entries"), found)
 
     def __iter__(self) -> Iterator[Entry]:
-        return itertools.chain.from_iterable(self._kept or self._blocks())
+        return itertools.chain.from_iterable(map(self.entries_in, self.blocks))
+
+    def entries_in(self, block: range) -> list[Entry]:
+        return self._kept.get(block) or self._between(block.start, block.stop)
 
     def get(self, path: str) -> Entry | None:
         start = self.content.find(f'{{"path":"{_escape(path)}",'.encode())
@@ -99,19 +103,21 @@ class Table:
 
     def paths(self) -> Iterator[bytes]:
         """Only the paths, which is much faster than reading whole entries."""
-        return (_unescape(found[1].decode()).encode() for found in re.finditer(_PATH, self.content))
+        paths = re.findall(_PATH, self.content)
+        return (_unescape(path.decode()).encode() if b"\\" in path else path for path in paths)
 
-    def _blocks(self) -> Iterator[list[Entry]]:
+    def _first_pass(self) -> Iterator[list[Entry]]:
         start = 0
         while start < len(self.content):
-            end = self.content.find(b"\n", start + _AT_ONCE) + 1 or len(self.content)
-            yield self._between(start, end)
-            start = end
-
-    def _noted(self, entries: list[Entry]) -> list[Entry]:
-        self.sizes += [entry.size for entry in entries if entry.type == "file"]
-        self.unusual += [entry for entry in entries if len(entry.chunks) != 1]
-        return entries
+            block = range(start, self.content.find(b"\n", start + _BLOCK) + 1 or len(self.content))
+            entries = self.entries_in(block)
+            self.blocks.append(block)
+            self.sizes += [entry.size for entry in entries if entry.type == "file"]
+            self.unusual += [entry for entry in entries if len(entry.chunks) != 1]
+            if len(self.content) <= _MOST_KEPT:
+                self._kept[block] = entries
+            yield entries
+            start = block.stop
 
     def _between(self, start: int, end: int) -> list[Entry]:
         text = self.content[start:end].decode(errors="surrogateescape")  # which no path or target may then hold
@@ -129,12 +135,15 @@ class Table:
 
 def equal_files(old: bytes | bytearray, new: Table) -> Iterator[tuple[str, str | None]]:
     """For each file of `new`, its path and that of a file with the same content and mode in an older table."""
-    old_files = re.findall(_FILE, old.decode(errors="replace"))
-    by_path, by_content = dict(old_files), {content: path for path, content in old_files}
-    for found in re.finditer(_FILE, new.content.decode()):
-        path, content = found.groups()
-        same = path if by_path.get(path) == content else by_content.get(content)
-        yield _unescape(path), same and _unescape(same)
+    by_path = {found[1]: found[2] for found in re.finditer(_FILE, old)}
+    by_content = {content: path for path, content in by_path.items()}
+    for found in re.finditer(_FILE, new.content):
+        path = _unescape(found[1].decode())
+        if by_path.get(found[1]) == found[2]:
+            yield path, path
+        else:
+            moved = by_content.get(found[2])
+            yield path, _unescape(moved.decode(errors="replace")) if moved else None
 
 
 def _entry(path: str, mode: str, length: str, digest: str, more: str, link: str, target: str) -> Entry:
@@ -145,7 +154,7 @@ def _entry(path: str, mode: str, length: str, digest: str, more: str, link: str,
     if more:
         chunks += tuple((int(count), sha256) for count, sha256 in re.findall(_CHUNK, more))
         size = sum(count for count, _ in chunks)
-    return Entry(_unescape(path), "file", mode == "755", size, chunks)
+    return tuple.__new__(Entry, (_unescape(path), "file", mode == "755", size, chunks, ""))  # twice as fast as Entry()
 
 
 def problems(entries: Iterable[Entry]) -> list[str]:

@@ -36,8 +36,8 @@ def pieces(entries: Iterable[Entry]) -> Iterator[Piece]:
 
 def pieces_of(entry: Entry) -> list[Piece]:
     found: list[Piece] = [header(entry), *spans(entry)]
-    if entry.size % BLOCK:
-        found.append(padding(entry.size))
+    if fill := padding(entry.size):
+        found.append(fill)
     return found
 
 
@@ -53,7 +53,7 @@ def length_of(part: Entry | Piece) -> int:
 def spans(entry: Entry) -> Iterator[Span]:
     offset = 0
     for length, sha256 in entry.chunks:
-        yield Span(entry, offset, length, sha256)
+        yield tuple.__new__(Span, (entry, offset, length, sha256))  # twice as fast as Span()
         offset += length
 
 
