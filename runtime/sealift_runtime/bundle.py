@@ -137,12 +137,18 @@ class Bundle:
         self._read_trailer()
 
     def unpack(
-        self, sink: Sink | None = None, label: str = "", *, reuse: Reuse | None = None, may_fork: bool = False
+        self,
+        sink: Sink | None = None,
+        label: str = "",
+        *,
+        reuse: Reuse | None = None,
+        while_forked: Callable[[], None] | None = None,
     ) -> None:
         """Verify, and also check the content against the file table. Each verified chunk goes to `sink`.
 
         A chunk that `reuse` accepts does not, and a segment that holds only such chunks is verified but not inflated.
-        Pass `may_fork` if neither function keeps anything in memory, so that they can run in other processes.
+        With `while_forked`, both functions may run in other processes, so they must keep nothing in memory. This
+        process then calls it now and then.
         """
         config = None if self.packing.delta else self.release.config  # a delta may not hold it
         config_chunks: list[tuple[int, bytes]] = []
@@ -158,10 +164,10 @@ class Bundle:
             progress.advance(done.located.segment.stored_length)
 
         with Progress(label or tr("verifying"), self.length) as progress:
-            if self._source.can_fork and (may_fork or not sink):
+            if self._source.can_fork and (while_forked or not sink):
                 from sealift_runtime.workers.forks import run_forked  # plain `verify` starts sooner without it
 
-                run_forked((job for _, _, job in self._jobs()), work, collect, files)
+                run_forked((job for _, _, job in self._jobs()), work, collect, files, while_forked)
             else:
                 self._source.run(self._jobs, lambda job, buffer: collect(work(job, buffer)))
         if len(self._crcs) == len(self._segments):

@@ -4,11 +4,12 @@ import errno
 import hashlib
 import os
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sealift_runtime import disk, integrity
+from sealift_runtime import disk, integrity, linux
 from sealift_runtime.bundle import Bundle
 from sealift_runtime.console import say
 from sealift_runtime.errors import ChangedError, MalformedError, UnfitError
@@ -22,6 +23,7 @@ from sealift_runtime.workers import run_jobs
 
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _WORTH_EARLY_WRITEBACK = 256 << 10
+_FLUSH_EVERY = 0.1  # seconds
 
 
 def stage(bundle: Bundle, source: Base | Donor | None, staging: Path, destination: Path) -> None:
@@ -53,6 +55,7 @@ class _Stage:
 
     def __init__(self, bundle: Bundle, folder: Path, top: int) -> None:
         self._bundle, self._folder, self._top = bundle, folder, top
+        self._flush_due = time.monotonic() + _FLUSH_EVERY
 
     def fill(self) -> None:
         bundle, top = self._bundle, self._top
@@ -80,7 +83,14 @@ class _Stage:
         return False
 
     def _fill_files(self) -> None:
-        self._bundle.unpack(self._write_chunk, tr("installing"), may_fork=True)
+        self._bundle.unpack(self._write_chunk, tr("installing"), while_forked=self._flush_early)
+
+    def _flush_early(self) -> None:
+        """The disk writes small files while the workers make more, so the last flush has little left to do."""
+        if (started := time.monotonic()) >= self._flush_due:
+            linux.syncfs(self._top)
+            ended = time.monotonic()
+            self._flush_due = ended + max(_FLUSH_EVERY, ended - started)  # a slow disk is left alone half of the time
 
     def _write_chunk(self, span: Span, data: memoryview) -> None:
         flags = _CREATE if len(span.entry.chunks) == 1 else os.O_WRONLY
@@ -117,7 +127,7 @@ class _UpgradeStage(_Stage):
 
     def _fill_files(self) -> None:
         os.mkdir(self._PATCHES, dir_fd=self._top)
-        self._bundle.unpack(self._write_chunk, tr("installing"), reuse=self._reuse, may_fork=True)
+        self._bundle.unpack(self._write_chunk, tr("installing"), reuse=self._reuse, while_forked=self._flush_early)
         for entry in self._large.values():
             if (self._folder / self._patch_of(entry)).exists():
                 self._complete_patch(entry)

@@ -22,12 +22,16 @@ _NUMBER = 8  # bytes
 
 
 def run_forked(
-    jobs: Iterable[Job], work: Callable[[Job, memoryview], Result], collect: Callable[[Result], None], files: int
+    jobs: Iterable[Job],
+    work: Callable[[Job, memoryview], Result],
+    collect: Callable[[Result], None],
+    files: int,
+    meanwhile: Callable[[], None] | None = None,
 ) -> None:
     """As `run_jobs`, but `work` may run in a copy of this process. Only its result comes back, to `collect`.
 
     Each copy goes through all of `jobs` and skips those that another has taken. No copy outlives this call.
-    `files` is how many files the jobs touch together.
+    `files` is how many files the jobs touch together. While copies work, this process calls `meanwhile` now and then.
     """
     is_safe = threading.active_count() == 1  # a copy would inherit the locks that other threads hold
     if files < _FORK_FROM or worker_count() == 1 or not is_safe:
@@ -48,7 +52,7 @@ def run_forked(
                 writer.close()
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        _receive(reports, collect)
+        _receive(reports, collect, meanwhile)
 
 
 class _Counter:
@@ -97,11 +101,13 @@ def _serve(
         os._exit(0)  # nothing that the parent has begun may be finished or undone here
 
 
-def _receive(reports: list[BinaryIO], collect: Callable[[Result], None]) -> None:
+def _receive(reports: list[BinaryIO], collect: Callable[[Result], None], meanwhile: Callable[[], None] | None) -> None:
     waiting, poll = {report.fileno(): report for report in reports}, select.poll()
     for fd in waiting:
         poll.register(fd, select.POLLIN)
     while waiting:
+        if meanwhile:
+            meanwhile()
         for fd, _ in poll.poll():
             try:
                 message = pickle.load(waiting[fd])  # only our own worker can write to this pipe
