@@ -51,7 +51,7 @@ def classify(*_):
 # The quickest and most important come first.
 USUAL = {
     "start": Part("The runtime's start", bundles.start, 1, rounds=9),
-    "hello": Part("hello: the agent with a tiny model", bundles.hello, 3, rounds=5),
+    "hello": Part("hello: the agent with a tiny model", bundles.hello, 3),
     "agent_start": Part("The agent's start", script("agent_start.py"), 1),
     "weights": Part("The agent with a 3B model", bundles.weights, 15),
     "torch": Part("A PyTorch application", bundles.torch, 9),

@@ -7,6 +7,7 @@ from inputs import BUILD
 from race import PROGRAMS, WORK, compare, forgetting, race, removing, shell
 
 OURS, ZSTD, DIGESTS = "sealift", "tar + zstd", "openssl dgst"
+UNPACKING = "sealift --no-activate"  # to activate the agent, the runtime also has it validate the site's settings
 PACK = "sealift build recipe.yaml --key bench.key -o plain.tar.gz"
 INSTALL = "sealift-runtime install {} --root copy --trust bench.pub"
 REHEARSED_BEFORE = 15.7  # seconds that a rehearsed build of hello took on 2 cores, before segments were cached
@@ -30,7 +31,7 @@ def hello(rounds, _):
     _first_pack(rounds, least=1.5)
     _first_build(rounds)
     _size(most=12)
-    _receive(rounds, "bench.tar.gz", verify=1.3, install=2, edited="config.yaml")
+    _receive(rounds, "bench.tar.gz", verify=1.3, install=2, edited="config.yaml", is_agent=True)
     _upgrade(rounds)
 
 
@@ -47,7 +48,7 @@ def weights(rounds, _):
     inputs.built("benchmarks/weights")
     _first_pack(rounds, least=2)
     shell("rm -f plain.tar.gz")
-    _receive(rounds, "bench.tar.gz", verify=1.7, install=2)
+    _receive(rounds, "bench.tar.gz", verify=1.7, install=2, is_agent=True)
     _upgrade(rounds)
 
 
@@ -72,13 +73,13 @@ def large(rounds, scale):
     }
     seconds, peaks = {job: {name: [] for name in rivals} for job, rivals in jobs.items()}, []
     for _ in range(rounds):
-        for side in (0, 1):
+        for is_ours in (True, False):
             inputs.noise(20e9 * scale)
             for job, rivals in jobs.items():
-                name, line = list(rivals.items())[side]
-                timing = race(job, {name: line}, 1, lambda _: COLD)[name]
+                name = next(name for name in rivals if (name == OURS) == is_ours)
+                timing = race(job, {name: rivals[name]}, 1, lambda _: COLD)[name]
                 seconds[job][name] += timing.rounds
-                peaks += [timing.megabytes] if name == OURS and job != "First pack" else []
+                peaks += [timing.megabytes] if is_ours and job != "First pack" else []
                 shell(removing("payload"))
             shell(removing("copy plain.tar.gz bench.zstd"))
     for job, rivals in seconds.items():
@@ -115,15 +116,20 @@ def _verifiers(bundle):
     return {OURS: ours, signer.name: signer.verify.format("bench.zstd")}
 
 
-def _installers(bundle):
-    unpack = "mkdir copy; zstd -dc bench.zstd | tar -xC copy; sync"
-    return {OURS: INSTALL.format(bundle), ZSTD: f"{peers.signer().verify.format('bench.zstd')}; {unpack}"}
+def _installers(bundle, *, is_agent=False):
+    """The whole install is last, so that it stays on the disk."""
+    unpack = f"{peers.signer().verify.format('bench.zstd')}; mkdir copy; zstd -dc bench.zstd | tar -xC copy; sync"
+    beside = {UNPACKING: f"{INSTALL.format(bundle)} --no-activate"} if is_agent else {}
+    return {ZSTD: unpack, **beside, OURS: INSTALL.format(bundle)}
 
 
 def _compete(job, rivals, rounds, reset, **options):
     """Race, and record the ratio to the fastest of the others."""
     timings = race(job, rivals, rounds, reset)
-    compare(job, timings, rivals.keys() - {OURS}, **options)
+    others = rivals.keys() - {OURS, UNPACKING}
+    compare(job, timings, others, **options)
+    if UNPACKING in rivals:
+        compare(f"{job}, not activated", timings, others, ours=UNPACKING, charted=False)
     return timings[OURS]
 
 
@@ -140,7 +146,6 @@ def _rebuild(rounds, file, rehearsed_within=None):
     with attempt(job := "Build again, with its rehearsal"):
         # A host that cannot rehearse only warns, and the time would then be of something else.
         rehearsed = f"{BUILD} 2> said || {{ cat said >&2; exit 1; }}; ! grep 'not rehearsed' said >&2"
-        shell(rehearsed)  # the first one may have to fetch the target's base system
         record_median(job, race(job, {OURS: rehearsed}, rounds, edit)[OURS].rounds, "s", most=rehearsed_within)
 
 
@@ -171,12 +176,12 @@ def _size(most):
         record(Figure(job, 100 * (ours / gzip - 1), "%", *sizes, most=most, note=f"{ZSTD} {zstd:.0f} MB"))
 
 
-def _receive(rounds, bundle, *, verify=None, install=None, check=None, edited=None, before=WARM):
+def _receive(rounds, bundle, *, verify=None, install=None, check=None, edited=None, is_agent=False, before=WARM):
     """The jobs across the gap, each with its target."""
     with attempt(job := "Verify"):
         _compete(job, _verifiers(bundle), rounds, lambda _: before, least=verify)
     with attempt(job := "Install"):
-        installers = dict(reversed(_installers(bundle).items()))  # ours is last, and stays for the check
+        installers = _installers(bundle, is_agent=is_agent)
         timing = _compete(job, installers, rounds, lambda _: f"{removing('copy')}; {before}", least=install)
         record(Figure("Installing's peak memory", timing.megabytes, "MB"))
         if edited:
@@ -193,15 +198,15 @@ def _receive(rounds, bundle, *, verify=None, install=None, check=None, edited=No
 def _upgrade(rounds):
     """The next version has an edited config and the same model. The peer can only unpack it beside the old one."""
     disk_used = "du -sB1 copy | cut -f1"
-    resets = {
-        ZSTD: removing("copy"),
-        OURS: f"{removing('copy')}; {INSTALL.format('old.tar.gz')}; {disk_used} > before; {WARM}",
-    }
+
+    def reset(name):
+        old = ":" if name == ZSTD else f"{INSTALL.format('old.tar.gz')}; {disk_used} > before; {WARM}"
+        return f"{removing('copy')}; {old}"
+
     with attempt(job := "Upgrade with the same model"):
         shell("mv bench.tar.gz old.tar.gz; sed -i 's/^version: .*/version: 2.0.0/' app/recipe.yaml")
         shell(f"echo '# the next version' >> app/config.yaml; {BUILD} --no-rehearsal")
-        installers = _installers("bench.tar.gz")
-        _compete(job, {name: installers[name] for name in resets}, rounds, resets.get, least=4)
+        _compete(job, _installers("bench.tar.gz", is_agent=True), rounds, reset, least=4)
         shell(f"{disk_used} > after; du -sB1 payload | cut -f1 > whole; cmp app/config.yaml copy/current/config.yaml")
         before, after, whole = (int((WORK / name).read_text()) / 1e6 for name in ("before", "after", "whole"))
         record(Figure("Upgrade: extra disk", after - before, "MB", peer=f"{ZSTD} {whole:,.0f} MB"))
