@@ -76,7 +76,7 @@ def conversation_round(site, peers, scripts, max_tokens):
 
 def complete_search(site, question):
     """None while the articles are being indexed."""
-    found = site.call("search_documents", question=question)
+    found = site.call("search_documents", question=question)["data"]
     return None if found["warning"] else found
 
 
