@@ -19,7 +19,7 @@ from sealift_agent.api.openai.responses import Completion
 from sealift_agent.api.tasks import IdempotencyKey
 from sealift_agent.config import Config
 from sealift_agent.errors import Failure, nearest
-from sealift_agent.reasoning.sessions import MAX_TURNS_READ
+from sealift_agent.reasoning.sessions import last_turns
 from sealift_agent.requests import ChatCompletion
 from sealift_agent.schemas import Json
 from sealift_agent.store.database import Store
@@ -54,7 +54,7 @@ def add_routes(
             or side_requests.has_a_known_template(conversation)
             or side_requests.quotes_a_recent_turn(conversation, store, user.name)
         )
-        turns = conversation.earlier[-MAX_TURNS_READ:]
+        turns = last_turns(conversation.earlier)
         task = ChatCompletion(
             input=conversation.question,
             mode="chat" if is_side_request else modes[body.model],
