@@ -6,6 +6,8 @@ from contextlib import closing
 
 import pytest
 
+from sealift_runtime import programs
+from sealift_runtime.backup import create
 from services import Service
 from support import run, runtime, wait_for, write
 
@@ -117,3 +119,12 @@ def test_the_application_resumes_when_a_backup_is_killed_during_its_pause(servic
     beat = (service.root / "run/heartbeat").stat().st_mtime_ns
     wait_for(lambda: (service.root / "run/heartbeat").stat().st_mtime_ns != beat)
     assert service.starts() == ["good 1"]
+
+
+def test_a_full_disk_is_reported_and_not_the_broken_pipe_that_follows():
+    with (
+        open("/dev/full", "wb") as full,
+        pytest.raises(OSError, match="No space"),
+        create._compressing(full.fileno()) as pipe,
+    ):
+        programs.run(["head", "-c", "9000000", "/dev/urandom"], "it failed", stdout=pipe)

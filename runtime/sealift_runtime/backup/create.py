@@ -4,8 +4,11 @@ import os
 import stat
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from isal import isal_zlib
 
 from sealift_runtime import disk, history, privileges, programs, snapshots, state
 from sealift_runtime.backup import layout
@@ -53,9 +56,10 @@ def create(root: Root, output: Path) -> tuple[Manifest, float]:
         secrets = [path for path in secret_store.files(root) if path.name in manifest.values.values()]
         small = [*root.store.files(), *secrets, *filter(Path.exists, (root.history, root.matrix))]
         snapshots.copy_parts(root.path, [path.relative_to(root.path) for path in small], content.path)
-        programs.run(
-            ["tar", "-czSf", "-", "."], tr("cannot write {output}", output=output), cwd=content.path, stdout=fd
-        )
+        with _compressing(fd) as pipe:
+            programs.run(
+                ["tar", "-cSf", "-", "."], tr("cannot write {output}", output=output), cwd=content.path, stdout=pipe
+            )
         history.record(root, "backup")
     return manifest, pause_seconds
 
@@ -74,6 +78,27 @@ def _private_file(path: Path) -> Iterator[int]:
     finally:
         os.close(fd)
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _compressing(fd: int) -> Iterator[int]:
+    """A pipe whose content goes into `fd` in gzip's format. The gzip program would take most of a backup's time."""
+    read_end, write_end = os.pipe()
+
+    def compress() -> None:
+        compressor = isal_zlib.compressobj(wbits=31)
+        with open(read_end, "rb") as pipe, open(fd, "wb", closefd=False) as file:
+            while data := pipe.read(1 << 20):
+                file.write(compressor.compress(data))
+            file.write(compressor.flush())
+
+    with ThreadPoolExecutor(1) as pool:
+        compression = pool.submit(compress)
+        try:
+            yield write_end
+        finally:
+            os.close(write_end)
+            compression.result()  # a full disk, for which the writer would report only a broken pipe
 
 
 def _copy_data(root: Root, content: Root) -> float:
