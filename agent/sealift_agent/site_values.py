@@ -6,7 +6,8 @@ A value named like a key of the config replaces that key. `tools.NAME.KEY` repla
 
 import json
 import os
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +18,7 @@ from sealift_agent.documents import Document
 ORIGIN = "the site's values"  # in place of a file's name, in an error
 
 _FILE = ".site-values.json"
+_GROUP = re.compile(r"(tools|systems)(\.[^.]+(\.mcp)?(\.(secret_headers|secret_env))?)?")
 _FOLDERS = {"STATE": "state", "RECORDS": "records", "LOG": "logs", "RUN": "run"}
 
 
@@ -45,6 +47,7 @@ class SiteValues:
         document = Document.load(path)
         if not isinstance(given := document.content or {}, dict):
             raise document.error([((), "expected `key: value` lines")])
+        given = dict(_ungrouped(given))
         secrets = {key: each["file"] for key, each in given.items() if isinstance(each, dict) and [*each] == ["file"]}
         given = {key: value for key, value in given.items() if value is not None}
         given |= {key: str(path.absolute().parent / str(name)) for key, name in secrets.items()}
@@ -91,6 +94,15 @@ def _find(folder: Path, root: Path) -> Path | None:
         return Path(named)
     path = (root if (root / "history.jsonl").exists() else root / "run") / "config" / folder.name / _FILE
     return path if os.path.lexists(path) else None
+
+
+def _ungrouped(given: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """As at a site, `tools.NAME.KEY` may also be written as KEY below NAME below `tools`."""
+    for name, value in given.items():
+        if isinstance(value, dict) and [*value] != ["file"] and _GROUP.fullmatch(prefix + name):
+            yield from _ungrouped(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
 
 
 def _as_texts(given: Mapping[str, Any]) -> dict[str, str]:

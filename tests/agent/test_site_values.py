@@ -156,3 +156,12 @@ def test_a_release_takes_only_its_signed_settings_and_not_from_a_folder_that_the
     assert (in_a_container.port, in_a_container.workers) == (1, 4)
     write(tmp_path / "history.jsonl", "")
     assert config.load(path).port == 2
+
+
+def test_a_values_file_may_group_a_tools_keys_as_at_a_site(tmp_path):
+    text = "tools: {ask: {timeout: 5, secret_headers: {X-Key: {file: key.txt}}}}\ncollection_folders: {a: /b}"
+    assert SiteValues.from_file(write(tmp_path / "site.yaml", text), tmp_path).overrides == {
+        "tools.ask.timeout": 5,
+        "tools.ask.secret_headers.X-Key": str(tmp_path / "key.txt"),
+        "collection_folders": {"a": "/b"},
+    }

@@ -157,3 +157,15 @@ def test_values_that_a_rollback_left_behind_return_with_the_next_upgrade(project
     install("3", with_erp)
     variables = project.operate("start").stdout.splitlines()
     assert {"ERP=production", "KEY=hidden"} < set(variables) and "MODE=on" not in variables
+
+
+def test_a_json_config_may_be_indented_with_tabs(tmp_path):
+    config = json.dumps({"a": {"b": "old"}, "z": 1}, indent="\t")
+    changed = located(tmp_path, config, name="c.json").apply(config.encode(), {"a.b": "new"})
+    assert changed.decode() == config.replace("old", "new")
+
+
+def test_only_the_settings_that_share_a_value_are_refused(tmp_path):
+    with pytest.raises(UsageError) as refusal:
+        located(tmp_path, "a: &x 5\nb: *x\nc: 1", "a: {type: integer}, b: {type: integer}, c: {type: integer}")
+    assert [problem.split(": ")[1] for problem in refusal.value.problems] == ["settings.a", "settings.b"]

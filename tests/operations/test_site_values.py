@@ -277,3 +277,27 @@ def test_a_value_is_never_expanded_again(value):
 def test_a_secret_is_redacted_however_the_output_is_cut(pieces):
     redactor = Redactor(["secret"])
     assert b"".join(map(redactor.feed, [*pieces, b""])) == b"".join(pieces).replace(b"secret", b"[redacted]")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_json_with_tabs_and_escapes(tmp_path, encoding):
+    operation, text = PLAIN._replace(settings={"a": Setting("text")}), "𠮷\t\\ud842\\udfb7"
+    saved = write(tmp_path / "v", json.dumps({"a": text}, indent="\t").encode(encoding))
+    assert inputs.from_file(operation, saved) == {"a": text}
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("a: /b\nc：d\ne: f", "Line 2 has a full-width colon"),
+        ("a:\xa0/b", "Line 1 has"),
+        ("a: ~nobody-x/data", "expected an absolute path"),
+        ("m: {{name}}", "in place of a key"),
+    ],
+)
+def test_a_mistake_in_a_values_file_is_named(tmp_path, text, words):
+    with pytest.raises(UsageError) as refusal:
+        inputs.from_file(
+            PLAIN._replace(settings={"a": Setting("path"), "m": Setting("map")}), write(tmp_path / "v", text)
+        )
+    assert words in f"{refusal.value} {refusal.value.remedy}"

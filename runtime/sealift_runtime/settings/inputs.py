@@ -1,34 +1,29 @@
 """Values as an operator gives them: on the command line, in a YAML file, at a prompt or in an editor."""
 
-import codecs
 import getpass
-import json
 import os
 import re
 import shlex
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import yaml
-
-from sealift_runtime import locales
 from sealift_runtime.console import translate
 from sealift_runtime.errors import SealiftError, UsageError
 from sealift_runtime.format.operation import Operation
-from sealift_runtime.format.settings import NUMBER, Setting, structure_text
+from sealift_runtime.format.settings import Setting, structure_text
 from sealift_runtime.messages import labelled, tr
 from sealift_runtime.root import Root
 from sealift_runtime.settings import secret_store
 from sealift_runtime.settings.store import Values
 from sealift_runtime.trust_store import read_file
 
+if TYPE_CHECKING:  # yaml_values says why it is imported only where it is used
+    from yaml import Node
+
 _MAX_FILE = 1 << 20
-_MAX_DEPTH = 20
 _BOOLEANS = {"true": "true", "yes": "true", "on": "true", "false": "false", "no": "false", "off": "false"}
 
 
@@ -67,7 +62,7 @@ def from_words(operation: Operation, words: list[str]) -> Changes:
         if is_secret(key) and not equals:
             changes[key] = prompt(key)
         elif is_secret(key) and text.startswith("@"):
-            changes[key] = _read_secret(key, Path(text[1:]).expanduser())
+            changes[key] = _read_secret(key, Path(os.path.expanduser(text[1:])))
         elif is_secret(key):
             remedy = tr("Use `config set {key}` to type it at a prompt, or `config set {key}=@FILE`.", key=key)
             raise UsageError(tr("{key} is a secret, and other users can read a command line", key=key), remedy=remedy)
@@ -80,13 +75,12 @@ def from_words(operation: Operation, words: list[str]) -> Changes:
 
 def from_file(operation: Operation, path: Path) -> Changes:
     """A YAML or JSON file. A relative path in it starts at the file's folder."""
+    from sealift_runtime.settings import yaml_values
+
     content = read_file(path, _MAX_FILE, tr("`sealift-runtime config template` prints a file to fill in."))
-    top = _compose(_in_utf8(content), str(path))
-    if top is not None and not isinstance(top, yaml.MappingNode):
-        raise UsageError(tr("{path}: expected lines of the form `key: value`", path=path))
     changes: Changes = {}
     problems = []
-    for key, line, node in _entries(operation, top) if top else ():
+    for key, line, node in yaml_values.entries(operation, content, path):
         try:
             if key in changes:
                 raise UsageError(tr("{key} is given twice", key=key))
@@ -146,58 +140,21 @@ def from_editor(operation: Operation, values: Values) -> Changes:
     return changes
 
 
-def _in_utf8(content: bytes) -> bytes:
-    """Under a GBK locale, the template is printed in GBK, and editors save it so."""
-    try:
-        content.decode()
-    except UnicodeError:
-        with suppress(UnicodeError):
-            if not content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                return content.decode(locales.charset() or "utf-8").encode()
-    return content
+def _from_node(operation: Operation, key: str, node: "Node", folder: Path) -> str | Secret | None:
+    from sealift_runtime.settings.yaml_values import structure_of
 
-
-def _compose(content: bytes | str, origin: str) -> yaml.Node | None:
-    """Nodes keep every value as it was typed, so 3.10 and 007 stay as they are. No error quotes the file's text."""
-    try:
-        return yaml.compose(content, yaml.SafeLoader)
-    except yaml.MarkedYAMLError as error:
-        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
-        remedy = tr("Indent with spaces, and put quotes around a value that has `: ` in it or starts with a symbol.")
-        raise UsageError(
-            tr("{origin}: this is not valid YAML: {problem}", origin=origin + line, problem=error.problem),
-            remedy=remedy,
-        ) from None
-    except (yaml.YAMLError, RecursionError):
-        raise UsageError(
-            tr("{origin} cannot be read as YAML", origin=origin), remedy=tr("Save it as UTF-8 text.")
-        ) from None
-
-
-def _entries(operation: Operation, mapping: yaml.Node, prefix: str = "") -> Iterator[tuple[str, int, yaml.Node]]:
-    """The key `a.b` may also be written as `b` below `a`."""
-    for name, node in mapping.value:
-        key = prefix + str(name.value)
-        is_group = key not in operation.settings and any(each.startswith(f"{key}.") for each in operation.settings)
-        if is_group and isinstance(node, yaml.MappingNode):
-            yield from _entries(operation, node, f"{key}.")
-        else:
-            yield key, name.start_mark.line + 1, node
-
-
-def _from_node(operation: Operation, key: str, node: yaml.Node, folder: Path) -> str | Secret | None:
     if node.tag.endswith(":null"):
         return None
     if (setting := operation.settings.get(key)) is None:
         raise UsageError(operation.unknown_key(key))
     if setting.type == "secret":
         source = structure_of(key, node)
-        if not (isinstance(source, dict) and list(source) == ["file"]):
+        if not (isinstance(source, dict) and list(source) == ["file"] and _is_a_path(source["file"])):
             raise UsageError(
                 tr("{key} is a secret. Put it in a file of its own, and write `{key}: {file: PATH}`", key=key)
             )
-        return _read_secret(key, folder / Path(str(source["file"])).expanduser())
-    if isinstance(node, yaml.ScalarNode):
+        return _read_secret(key, folder / os.path.expanduser(str(source["file"])))
+    if isinstance(node.value, str):
         return _from_text(setting, key, node.value, folder)
     if not setting.is_structure:
         raise UsageError(tr("{key}: expected {expected}, found a list or a map", key=key, expected=setting.expected))
@@ -209,41 +166,22 @@ def _from_text(setting: Setting | None, key: str, text: str, folder: Path) -> st
         return text
     if setting.type == "boolean":
         return _BOOLEANS.get(text.lower(), text)
-    if setting.type == "path" and text:
-        return os.path.normpath(folder / Path(text).expanduser())
-    if setting.is_structure and text.lstrip().startswith(("[", "{")) and (node := _compose(text, key)):
-        return structure_text(structure_of(key, node))
+    if setting.type == "path" and _is_a_path(text):
+        return os.path.normpath(folder / os.path.expanduser(text))
+    if setting.is_structure and text.lstrip().startswith(("[", "{")):
+        from sealift_runtime.settings.yaml_values import compose, structure_of
+
+        if node := compose(text, key):
+            return structure_text(structure_of(key, node))
     if setting.type == "list":
         return structure_text([item.strip() for item in text.split(",") if item.strip()])
     return text
 
 
-def structure_of(key: str, top: yaml.Node) -> Any:
-    """Inside a list or a map, only what JSON would spell the same way is a number, a boolean or null."""
-    seen: set[int] = set()
-
-    def convert(node: yaml.Node, depth: int) -> Any:
-        if isinstance(node, yaml.ScalarNode):
-            is_literal = not node.style and re.fullmatch(rf"true|false|null|{NUMBER}", node.value)
-            is_exact = is_literal and json.dumps(json.loads(node.value)) == node.value
-            return json.loads(node.value) if is_exact else node.value
-        if id(node) in seen or depth > _MAX_DEPTH:
-            raise UsageError(
-                tr(
-                    "{key}: a value cannot repeat a YAML alias, or be nested over {limit} deep",
-                    key=key,
-                    limit=_MAX_DEPTH,
-                )
-            )
-        seen.add(id(node))
-        if isinstance(node, yaml.SequenceNode):
-            return [convert(item, depth + 1) for item in node.value]
-        members = {str(name.value): convert(value, depth + 1) for name, value in node.value}
-        if len(members) != len(node.value):
-            raise UsageError(tr("{key}: the map has the same key twice", key=key))
-        return members
-
-    return convert(top, 0)
+def _is_a_path(value: object) -> bool:
+    """`~NAME` is none if this host has no such user."""
+    text = str(value)
+    return bool(re.fullmatch("[^\0\ud800-\udfff]+", text)) and not os.path.expanduser(text).startswith("~")
 
 
 def _read_secret(key: str, path: Path) -> Secret:
