@@ -295,3 +295,15 @@ def test_any_file_is_read_or_refused(tmp_path_factory, name, start, parts):
     with suppress(UsageError):
         examples = read_examples(write(tmp_path_factory.getbasetemp() / name, start + b"".join(parts)))
         assert examples and all(each.text and each.label for each in examples)
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+def test_a_json_list_as_programs_write_it(tmp_path, name):
+    rows = [{"text": "𠮷 😀", "label": "a"}, {"text": "b", "label": "A"}]
+    assert read_examples(write(tmp_path / name, json.dumps(rows[:1], indent="\t"))) == [("𠮷 😀", "a")]
+    with pytest.raises(UsageError, match=r":6: the label 'A' is written 'a' on line 2"):
+        read_examples(write(tmp_path / name, json.dumps(rows, indent="\t")))
+
+
+def test_json_with_texts_under_each_label_may_have_escapes(tmp_path):
+    assert read_examples(write(tmp_path / "a.json", json.dumps({"a": ["𠮷"]}))) == [("𠮷", "a")]

@@ -259,3 +259,11 @@ def test_passages_lose_no_text_and_stay_small(paragraphs):
     assert "".join("".join(each.text for each in found).split()) == "".join("".join(paragraphs).split())
     assert all(0 < tokens(each.text) <= MAX_TOKENS + 1 for each in found)
     assert all("".join(sentences(each)) == each for each in paragraphs)
+
+
+def test_accents_as_a_mac_saves_them():
+    assert texts("a.txt", "Zu\u0308rich".encode()) == [("", "Zürich")]
+
+
+def test_a_page_that_never_closes_its_tags():
+    assert texts("a.html", b"<font><div>" * 2000 + b"The end.") == [("", "The end.")]

@@ -150,8 +150,9 @@ def test_a_file_as_windows_saves_it(site, encoding):
         ("a: " + "[" * 200, "levels deep"),
         ("a: &a [*a]", "100 levels"),
         ("openapi: 3.1.0\nservers: [url: /v1]", "Give it with --url"),
+        ("openapi: 3.1.0\npaths:\n\t/a: {}", "1.yaml:3: .* not tabs"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_file_that_cannot_be_imported(site, content, expected):
     with pytest.raises(UsageError, match=expected):
@@ -191,3 +192,10 @@ def test_the_manuals_commands_and_an_mcp_server_on_the_official_sdk(site):
     assert tools["rate"].needs_approval and call(site, "rate", currency="EUR") == {"rate": 7.8, "for": "ann"}
     again = agent("import", "openapi", "erp.json", "--output", "tools.yaml", cwd=site.folder, code=2)
     assert "tools.yaml exists" in again.stderr
+
+
+@pytest.mark.parametrize("true", ['"true"', "yes"])
+def test_a_switch_as_people_type_it(site, true):
+    operation = f"get: {{parameters: [{{name: q, in: query, required: {true}}}]}}, put: {{deprecated: {true}}}"
+    _, tools = imported(site, f"openapi: 3.0.0\npaths: {{/a: {{{operation}}}}}")
+    assert {name: tool.input_schema["required"] for name, tool in tools.items()} == {"get_a": ["q"]}

@@ -72,9 +72,21 @@ def test_a_later_file_overrides_an_earlier_one(tmp_path):
         ("services: {a: {build: .}}", "a: it has no `image`"),
         ("include: [other.yaml]\nservices: {a: {image: app}}", "has `include`"),
         ("image: app", "is not a compose file"),
-        ("services:\n\ta: 1", "compose.yaml:2: this is not valid YAML"),
+        ("services:\n\ta: 1", "compose.yaml:2: invalid YAML.*not tabs"),
+        ("services:\n  a:\n    image:\xa0b\n    ports: []", "Line 3 has a non-breaking"),
     ],
 )
 def test_no_service_is_left_out_in_silence(tmp_path, text, problem):
     with pytest.raises(UsageError, match=problem):
         compose.services([write(tmp_path / "compose.yaml", text)])
+
+
+def test_a_service_keeps_a_name_that_looks_like_a_number_or_a_boolean(tmp_path):
+    found = compose.services([write(tmp_path / "compose.yaml", "services: {on: {image: a}, 1.10: {image: b}}")])
+    assert list(found) == ["on", "1.10"]
+
+
+def test_an_env_file_in_utf16_does_not_silently_leave_the_defaults(tmp_path):
+    write(tmp_path / ".env", "TAG=2\r\n".encode("utf-16"))
+    with pytest.raises(UsageError, match="is not UTF-8"):
+        compose.services([write(tmp_path / "compose.yaml", "services: {a: {image: 'app:${TAG:-1}'}}")])

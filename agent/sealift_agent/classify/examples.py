@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import json
+import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,6 +24,8 @@ _LABEL_COLUMNS = ("label", "category", "标签", "类别")
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_ROWS = 20
 _MAX_PROBLEMS = 20
+_JSON = json.JSONDecoder(parse_int=str, parse_float=str)  # a label such as 1.10 stays as written
+_BEFORE_AN_ITEM = re.compile(r"\s*[\[,]\s*")
 
 _Rows = Iterator[tuple[int, Any]]  # each with its line
 
@@ -89,6 +92,9 @@ def _read_text(path: Path) -> str:
 
 def _rows(path: Path, text: str) -> _Rows:
     text = io.StringIO(text, newline=None).read()  # any line ending becomes \n
+    if text.lstrip().startswith("["):
+        with suppress(ValueError, RecursionError):  # it may still be YAML, or a title above a CSV file's header
+            return _json_list_rows(text, len(_JSON.decode(text)))
     if path.suffix.lower() in (".yaml", ".yml", ".json") and not _is_json_lines(text):
         return _yaml_rows(Document.parse(text.encode(), path))
     if text.lstrip().startswith("{"):
@@ -113,11 +119,22 @@ def _yaml_rows(document: Document) -> _Rows:
         raise document.error([((), "expected a list with a `text` and a `label` in each item")])
 
 
+def _json_list_rows(text: str, count: int) -> _Rows:
+    """The text is valid JSON. It is read again, item by item, for their lines."""
+    line, start, end = 1, 0, 0
+    for _ in range(count):
+        separator = _BEFORE_AN_ITEM.match(text, end)
+        assert separator
+        line, start = line + text.count("\n", start, separator.end()), separator.end()
+        row, end = _JSON.raw_decode(text, start)
+        yield line, row
+
+
 def _json_rows(path: Path, text: str) -> _Rows:
     for number, line in enumerate(text.split("\n"), 1):
         try:
             if line.strip():
-                yield number, json.loads(line, parse_int=str, parse_float=str)  # a label such as 1.10 stays as written
+                yield number, _JSON.decode(line)
         except (ValueError, RecursionError) as error:
             raise _error(path, number, f"expected one JSON object on each line ({error})") from error
 

@@ -43,5 +43,5 @@ def unresolved(reference: str) -> UnsupportedError:
 def _is_a_pattern(pattern: Any) -> bool:
     try:
         return bool(re.compile(pattern, re.ASCII))
-    except (re.error, TypeError, ValueError, OverflowError):
+    except (re.error, TypeError, ValueError, OverflowError, RecursionError):
         return False

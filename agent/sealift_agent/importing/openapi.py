@@ -6,7 +6,15 @@ from typing import Any, NamedTuple
 from sealift_agent import values
 from sealift_agent.importing import input_schemas
 from sealift_agent.importing.drafts import Draft, Drafts, UnsupportedError, as_name, permission_keys, shortened
-from sealift_agent.importing.openapi_document import Body, OpenApiDocument, Operation, Parameter, as_list, as_map
+from sealift_agent.importing.openapi_document import (
+    Body,
+    OpenApiDocument,
+    Operation,
+    Parameter,
+    as_list,
+    as_map,
+    is_true,
+)
 from sealift_agent.schema_drafts import modernise
 from sealift_agent.schemas import Json
 from sealift_agent.tools import http_check
@@ -310,7 +318,7 @@ class _ToolWriter:
 
     def _without_read_only_fields(self, schema: Json) -> Json:
         fields = as_map(schema.get("properties"))
-        if not (dropped := [name for name, field in fields.items() if as_map(field).get("readOnly") is True]):
+        if not (dropped := [name for name, field in fields.items() if is_true(as_map(field).get("readOnly"))]):
             return dict(schema)
         kept = {name: field for name, field in fields.items() if name not in dropped}
         required = [name for name in as_list(schema.get("required")) if name not in dropped]

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import yaml
 
+from sealift_agent import documents
 from sealift_agent.errors import UsageError
 from sealift_agent.importing.drafts import UnsupportedError
 from sealift_agent.importing.input_schemas import unresolved
@@ -51,7 +52,7 @@ class Operation:
         self.id = str(self._own.get("operationId") or "")
         self.tags = [str(tag) for tag in as_list(self._own.get("tags"))]
         self.summary, self.description = (self._own.get(key) or of_path.get(key) for key in ("summary", "description"))
-        self.is_deprecated = self._own.get("deprecated") is True
+        self.is_deprecated = is_true(self._own.get("deprecated"))
         self.own_server = _first_server(self._own) or _first_server(of_path)
 
     def __str__(self) -> str:
@@ -66,11 +67,11 @@ class Operation:
         if "requestBody" in self._own:
             body = self._document.follow(self._own["requestBody"])
             schemas = {name: as_map(as_map(each).get("schema")) for name, each in as_map(body.get("content")).items()}
-            return Body(schemas, body.get("required") is True, {}) if schemas else None
+            return Body(schemas, is_true(body.get("required")), {}) if schemas else None
         media_types = [str(each) for each in as_list(self._inherited("consumes"))]
         if whole := next((each for each in self._raw_parameters if each.get("in") == "body"), None):
             schemas = dict.fromkeys(media_types or ["application/json"], as_map(whole.get("schema")))
-            return Body(schemas, whole.get("required") is True, {})
+            return Body(schemas, is_true(whole.get("required")), {})
         if not (fields := [self._parameter(each) for each in self._raw_parameters if each.get("in") == "formData"]):
             return None
         required = [field.name for field in fields if field.is_required]
@@ -124,13 +125,15 @@ class Operation:
         if self._document.is_swagger:
             separator = _SWAGGER_SEPARATORS.get(str(raw.get("collectionFormat", "csv")))
         else:
-            separator = None if place == "query" and raw.get("explode", style == "form") else _SEPARATORS.get(style)
+            separator = (
+                None if place == "query" and is_true(raw.get("explode", style == "form")) else _SEPARATORS.get(style)
+            )
         if self._document.follow(schema).get("type") not in ("array", ["array", "null"]):
             separator = None
         if raw.get("description"):
             schema = schema | {"description": raw["description"]}
         return Parameter(
-            str(raw.get("name")), place, schema, place == "path" or raw.get("required") is True, style, separator
+            str(raw.get("name")), place, schema, place == "path" or is_true(raw.get("required")), style, separator
         )
 
     def _inherited(self, key: str) -> Any:
@@ -199,6 +202,11 @@ def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
+def is_true(value: Any) -> bool:
+    """Files that are written by hand also have "true" in quotes, and `yes`."""
+    return value is True or (isinstance(value, str) and value.lower() in ("true", "yes"))
+
+
 def _first_server(holder: Json) -> str | None:
     server = as_map(next(iter(as_list(holder.get("servers"))), None))
     url = str(server.get("url") or "")
@@ -237,6 +245,8 @@ def _read(path: Path) -> Any:
         return _as_json(_parse(source.decode(json.detect_encoding(source)).lstrip("\ufeff")), iter(range(_MAX_VALUES)))
     except UnicodeError as error:
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except yaml.MarkedYAMLError as error:
+        raise documents.syntax_error(error, source, path) from error
     except (ValueError, LookupError, yaml.YAMLError, RecursionError) as error:
         raise UsageError(f"Cannot read {path} as JSON or YAML: {' '.join(str(error).split())}") from error
 

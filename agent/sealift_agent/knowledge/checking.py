@@ -17,13 +17,13 @@ from sealift_agent.knowledge.text import is_chinese, sentences
 _MIN_SHARE = 0.5
 _YES_OR_NO = {*terms("yes no not cannot"), *terms("是的 不是 可以 不可以")}  # a document need not have these words
 _MARK = r"[\[【]\^?\s*\d{1,3}(?:\s*[,，、]\s*\d{1,3})*\s*[\]】]"
-_MARKS = re.compile(rf"[ ]*{_MARK}")
+_MARKS = re.compile(rf"(?<! )[ ]*{_MARK}")
 _LEADING_MARKS = re.compile(rf"(?:\s*{_MARK})+[.。]?\s*")
 _ATTRIBUTION = re.compile(
     rf"(?i)(?:according to|based on|as stated in) (?:the )?(?:source|document)?s? ?(?P<a>{_MARK})?,|"
     rf"根据(?:提供的)?(?:来源|资料|文档)? ?(?P<b>{_MARK})? ?，"
 )
-_LIST_NUMBER = re.compile(r"(?m)^\s*\d{1,2}[.)、](?!\d)")
+_LIST_NUMBER = re.compile(r"(?m)^[^\S\n]*\d{1,2}[.)、](?!\d)")
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 _ENGLISH_NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
 _MONTHS = "january february march april may june july august september october november december"

@@ -1,6 +1,7 @@
 """Read images from a file that `docker save` wrote, or from an OCI layout as a tar file or a folder."""
 
 import json
+import lzma
 import posixpath
 import shutil
 import tarfile
@@ -117,8 +118,10 @@ def _unpacked(cache: Cache, path: Path) -> dict[str, Path]:
                         stored[name] = str(number)
                         with (out / str(number)).open("wb") as file:
                             shutil.copyfileobj(content, file, 1 << 20)
-        except (tarfile.TarError, EOFError, zlib.error) as error:
-            message = f"{path} is cut short, or is not a tar file that is plain or compressed with gzip, bzip2 or xz"
+        except (tarfile.TarError, EOFError, ValueError, zlib.error, lzma.LZMAError, OSError) as error:
+            if getattr(error, "errno", None):  # gzip and bzip2 report damage as an OSError that has none
+                raise
+            message = f"{path} is damaged or cut short, or is not a tar file (plain, gzip, bzip2 or xz)"
             raise UsageError(message, remedy=_REMEDY) from error
         stored |= {name: stored[target] for name, target in links.items() if target in stored}
         (out / _LISTING).write_text(json.dumps(stored))

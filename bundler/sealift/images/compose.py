@@ -3,17 +3,20 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import yaml
 
 from sealift.images.names import ImageName
+from sealift_agent.documents import syntax_error
 from sealift_runtime.errors import UsageError
 
 # $NAME, or a ${NAME} with an optional default, which has no other variable left inside it.
 _VARIABLE = re.compile(r"\$(?:(?P<bare>\w+)|\{(?P<name>\w+)(?:(?P<colon>:?)(?P<sign>[-+?])(?P<other>[^${}]*))?\})")
 _ASSIGNMENT = re.compile(
-    r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*[=:][ \t]*(?:"(.*?)"|'(.*?)'|(.*?))(?:[ \t]+#.*|\s*)$""", re.M
+    r"""^[ \t]*+(?:export[ \t]++)?(\w++)[ \t]*+[=:][ \t]*+"""
+    r"""(?:"(.*?)"|'(.*?)'|((?:[ \t]*+[^ \t\n]++)*?))(?:[ \t]++#.*|[ \t]*+)$""",
+    re.M,
 )
 _UNSET = "\0"
 _MAX_PASSES = 10
@@ -26,7 +29,12 @@ class Service(NamedTuple):
 
 
 class _Loader(yaml.SafeLoader):
-    """Also reads compose's own tags."""
+    """Also reads compose's own tags. A service may be named `on` or `1.10`, so only null has a type."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
 
 
 def _without_tag(loader: _Loader, node: yaml.Node) -> Any:
@@ -67,11 +75,11 @@ def override(found: Mapping[str, Service]) -> bytes:
 
 def _read(path: Path) -> dict[Any, dict[str, Any]]:
     try:
-        document = yaml.load(path.read_bytes(), _Loader)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)  # the error's own text would quote the line, and it may be a secret
-        where, problem = f"{path}:{mark.line + 1}" if mark else path, getattr(error, "problem", "save it as UTF-8")
-        raise UsageError(f"{where}: this is not valid YAML: {problem}") from None
+        document = yaml.load(source := path.read_bytes(), _Loader)
+    except yaml.MarkedYAMLError as error:  # its own text would quote the line, which may hold a secret
+        raise UsageError(f"{path} is not valid YAML", syntax_error(error, source, path).problems) from None
+    except (yaml.YAMLError, ValueError, LookupError, OverflowError, RecursionError):
+        raise UsageError(f"{path} is not valid YAML", remedy="Save it as UTF-8. Try `docker compose config`.") from None
     if isinstance(document, dict) and document.get("include"):
         raise UsageError(f"{path} has `include`, which sealift does not follow", remedy=_FLATTEN)
     listed = document.get("services") if isinstance(document, dict) else None
@@ -82,6 +90,8 @@ def _read(path: Path) -> dict[Any, dict[str, Any]]:
 
 def _read_variables(path: Path) -> dict[str, str]:
     text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+    if "\0" in text:  # as PowerShell's `>` writes it. With no variables, each image would get its default.
+        raise UsageError(f"{path} is not UTF-8 text, and so compose cannot read it", remedy="Save it as UTF-8.")
     return {name: "".join(value) for name, *value in _ASSIGNMENT.findall(text)}
 
 

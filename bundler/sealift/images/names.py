@@ -23,7 +23,7 @@ class ImageName(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> Self:
         if not (found := _NAME.fullmatch(text)):
-            shown = re.sub(r"[^/]*@(?!sha256:)", "", text)  # without a login
+            shown = re.sub(r"(?<![^/])[^/]*@(?!sha256:)", "", text)  # without a login
             raise ValueError(f"expected an image such as nginx:1.27 or registry.example/team/app:2, found {shown!r}")
         host, path = found["host"] or DOCKER_HUB, found["path"]
         host = DOCKER_HUB if host == f"index.{DOCKER_HUB}" else host

@@ -30,17 +30,18 @@ def _check(key: str, content: bytes) -> Finding:
     subject, now = tr("certificates"), datetime.now(UTC)
     try:
         certificates = x509.load_pem_x509_certificates(content)
-    except (ValueError, x509.InvalidVersion):
+        # The library parses these fields only now.
+        is_ca_bundle = all(each.issuer == each.subject for each in certificates)
+        starts = certificates[0].not_valid_before_utc  # a server's own certificate comes first
+        ends = [each.not_valid_after_utc for each in certificates]
+    except (ValueError, TypeError, LookupError, x509.InvalidVersion):
         return Finding(subject, FAILED, tr("{key} is not a valid PEM certificate", key=key), tr("Copy the file again."))
-    first = certificates[0]  # a server's own comes first
-    is_ca_bundle = all(each.issuer == each.subject for each in certificates)
-    ends = [each.not_valid_after_utc for each in certificates]
     expires = max(ends) if is_ca_bundle else min(ends)
-    if now < first.not_valid_before_utc:
+    if now < starts:
         return Finding(
             subject,
             FAILED,
-            tr("{key} is not valid until {date}", key=key, date=f"{first.not_valid_before_utc:%Y-%m-%d}"),
+            tr("{key} is not valid until {date}", key=key, date=f"{starts:%Y-%m-%d}"),
             _RENEW,
         )
     if expires < now:

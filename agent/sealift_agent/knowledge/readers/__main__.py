@@ -46,7 +46,7 @@ def _read(name: str, content: bytes) -> UnreadableError | None:
 
 
 def main() -> None:
-    sys.setrecursionlimit(10_000)  # an old web page may never close its tags
+    sys.setrecursionlimit(10_000)  # for lists and tables inside each other
     while line := sys.stdin.buffer.readline():
         name, size = json.loads(line)
         error = _read(name, sys.stdin.buffer.read(size))

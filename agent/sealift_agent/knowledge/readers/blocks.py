@@ -1,6 +1,7 @@
 """What every reader yields: headings and paragraphs, in reading order."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -33,7 +34,7 @@ Block = Heading | Paragraph | PageDone | UnreadableError
 
 
 def clean(text: str) -> str:
-    return " ".join(_INVISIBLE.sub("", text).split())
+    return unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", text).split()))
 
 
 def table(rows: Sequence[Sequence[str]]) -> Iterator[Paragraph]:

@@ -46,9 +46,12 @@ def _read(html: str) -> Iterator[Block]:
 
 
 def _walk(parent: LexborNode) -> Iterator[str | Heading | Paragraph | None]:
-    """None is the end of a paragraph."""
-    for node in parent.iter(include_text=True):
-        if node.is_text_node:
+    """None is the end of a paragraph. It is a loop, because an old web page may never close its tags."""
+    waiting: list[LexborNode | None] = [*reversed([*parent.iter(include_text=True)])]
+    while waiting:
+        if (node := waiting.pop()) is None:
+            yield None
+        elif node.is_text_node:
             yield node.text_content or ""
         elif node.tag in _HEADINGS:
             yield Heading(_text(node), _HEADINGS[node.tag])
@@ -60,9 +63,9 @@ def _walk(parent: LexborNode) -> Iterator[str | Heading | Paragraph | None]:
         elif node.tag in ("ol", "ul") and not node.css("table, h1, h2, h3, h4, h5, h6"):
             yield from _list_items(node)
         elif node.tag in _BLOCKS:
-            yield from (None, *_walk(node), None)
+            waiting += reversed([None, *node.iter(include_text=True), None])
         elif node.is_element_node:
-            yield from _walk(node)
+            waiting += reversed([*node.iter(include_text=True)])
 
 
 def _list_items(node: LexborNode) -> Iterator[Paragraph]:

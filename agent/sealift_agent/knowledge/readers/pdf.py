@@ -6,6 +6,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -67,7 +68,9 @@ def read(content: bytes) -> Iterator[Block]:
 
 def _text_lines(page: pdfium.PdfPage, number: int) -> list[_Line]:
     with closing(page.get_textpage()) as text_page:
-        characters = "".join(chr(raw.FPDFText_GetUnicode(text_page, at)) for at in range(text_page.count_chars()))
+        characters = "".join(
+            map(chr, map(partial(raw.FPDFText_GetUnicode, text_page.raw), range(text_page.count_chars())))
+        )
         lines = []
         for found in re.finditer(r"\S(?:[^\r\n]*\S)?", characters):
             first, last = found.start(), found.end() - 1
@@ -76,7 +79,10 @@ def _text_lines(page: pdfium.PdfPage, number: int) -> list[_Line]:
             # PDFium joins a line that ends in a hyphen to the next one, and marks the place.
             text = re.sub("(?<=[a-z])\x02(?=[a-z])", "", found[0]).replace("\x02", "-")
             text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\0", "\ufffd")
-            lines.append(_Line(clean(text), number, size, boxes[0][0], boxes[2][2], boxes[0][3], boxes[2][1]))
+            place = size, boxes[0][0], boxes[2][2], boxes[0][3], boxes[2][1]
+            lines.append(
+                _Line(clean(text), number, *place) if math.isfinite(sum(place)) else _Line(clean(text), number)
+            )
         return [line for line in lines if line.text]
 
 
