@@ -47,8 +47,9 @@ quick: $(READY)  ## The inner loop: under a minute, no network. `make quick IN=t
 	@scripts/need-programs $(FOR_THE_CORE) $(if $(findstring agent,$(IN)),$(FOR_THE_AGENT) node:nodejs npm)
 	$(PYTEST) -q -m "not slow" $(IN)
 
-fuzz: $(READY)  ## Fuzz each parser for a minute
+fuzz: $(READY)  ## Fuzz each parser for 30 processor-seconds
 	$(BIN)/pip install -q atheris
+	$(BIN)/python tests/fuzz/stretch.py
 	$(BIN)/python tests/fuzz/explore.py
 
 gpu-builds: $(READY)  ## Compile the CUDA engine and vendor the real vLLM: over an hour, 60 GB, no card

@@ -162,7 +162,9 @@ class _Parser:
         try:
             first, second = self._compose(front_matter=front_matter)
         except yaml.MarkedYAMLError as error:
-            raise self._syntax_error(error) from error
+            raise syntax_error(error, self._source, self._path) from error
+        except (ValueError, OverflowError) as error:
+            raise self._error(1, "a \\U escape names no character. Put a Windows path in single quotes.") from error
         except yaml.YAMLError as error:
             raise self._error(
                 1, f"the file is not UTF-8 text ({str(error).splitlines()[0]}). Save it as UTF-8."
@@ -219,34 +221,38 @@ class _Parser:
         return merged | mapping
 
     def _text(self, node: yaml.ScalarNode) -> str:
-        if re.search("[\ud800-\udfff]", node.value):
-            raise self._error(
-                _line(node), "this text has a surrogate escape (\\uD800 to \\uDFFF). Write the character."
-            )
-        return str(node.value)
-
-    def _syntax_error(self, error: yaml.MarkedYAMLError) -> DocumentError:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        message = f"invalid YAML: {error.problem}"
-        if error.context_mark:
-            message += f" ({error.context}, line {error.context_mark.line + 1})"
-        if "'\\t'" in str(error.problem):
-            message += ". Indent with spaces, not tabs."
-        elif hint := self._lookalike_hint(line):
-            message += f". {hint}"
-        return self._error(line, message)
-
-    def _lookalike_hint(self, line: int) -> str | None:
-        """Web pages and Chinese input methods insert characters that only look like a space or a colon."""
-        lines = self._source.decode(errors="replace").split("\n")
-        for number in range(min(line, len(lines)), max(line - 3, 0), -1):
-            if found := re.match(r"[ -]*+[\w.-]*+:?([\xa0\u3000：])", lines[number - 1]):
-                character = "a full-width colon" if found[1] == "：" else "a non-breaking or full-width space"
-                return f"Line {number} has {character}: replace it with the ASCII character."
-        return None
+        """JSON writes an emoji or a rare character as two escapes, which PyYAML does not join."""
+        try:
+            return str(node.value.encode("utf-16", "surrogatepass").decode("utf-16")) if node.style else str(node.value)
+        except UnicodeError as error:
+            message = "this text has half of a pair of surrogate escapes (\\uD800 to \\uDFFF). Write the character."
+            raise self._error(_line(node), message) from error
 
     def _error(self, line: int, message: str) -> DocumentError:
         return DocumentError(self._path, [Diagnostic(Position(self._path, line), "", message)])
+
+
+def syntax_error(error: yaml.MarkedYAMLError, source: bytes, path: Path) -> DocumentError:
+    """Also for the readers of other programs' YAML files. It quotes no line, which could hold a secret."""
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    message = f"invalid YAML: {error.problem}"
+    if error.context_mark:
+        message += f" ({error.context}, line {error.context_mark.line + 1})"
+    if "'\\t'" in str(error.problem) or re.match(rb" *\t", b"".join(source.splitlines()[line - 1 : line])):
+        message += ". Indent with spaces, not tabs."
+    elif hint := _lookalike_hint(source, line):
+        message += f". {hint}"
+    return DocumentError(path, [Diagnostic(Position(path, line), "", message)])
+
+
+def _lookalike_hint(source: bytes, line: int) -> str | None:
+    """Web pages and Chinese input methods insert characters that only look like a space or a colon."""
+    lines = source.decode(errors="replace").split("\n")
+    for number in range(min(line, len(lines)), max(line - 3, 0), -1):
+        if found := re.match(r"[ -]*+[\w.-]*+:?([\xa0\u3000：])", lines[number - 1]):
+            character = "a full-width colon" if found[1] == "：" else "a non-breaking or full-width space"
+            return f"Line {number} has {character}: replace it with the ASCII character."
+    return None
 
 
 @cache

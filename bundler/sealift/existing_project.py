@@ -20,7 +20,11 @@ _WEB_APP = re.compile(r"(?m)^(\w+)\s*(?::\s*\w+\s*)?=\s*(?:\w+\.)?(FastAPI|Flask
 
 def recipe_for(folder: Path) -> str | None:
     """None if the folder has no sign of a Python or Node project."""
-    settings = project_locks.project_settings(folder)
+    with project_locks.reading(folder / "pyproject.toml"):
+        return _recipe(folder, project_locks.project_settings(folder))
+
+
+def _recipe(folder: Path, settings: dict[str, Any]) -> str | None:
     environment = next((name for name in ("environment.yml", "environment.yaml") if (folder / name).is_file()), None)
     is_package = _is_package(folder, settings)
     requirements = _requirements(folder, is_package=is_package, has_environment=bool(environment))

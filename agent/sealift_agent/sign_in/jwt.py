@@ -70,7 +70,7 @@ def parse_keys(text: str) -> Keys:
     try:
         signing = [key for key in json.loads(text)["keys"] if key.get("use", "sig") == "sig" and key["kty"] != "oct"]
         return [(each.key_id, each.key) for each in jwt.PyJWKSet(signing).keys]
-    except (TypeError, KeyError, AttributeError, jwt.PyJWTError) as error:
+    except (TypeError, KeyError, AttributeError, RecursionError, jwt.PyJWTError) as error:
         raise ValueError(str(error)) from error
 
 

@@ -5,6 +5,7 @@ import re
 import tempfile
 import tomllib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -53,7 +54,8 @@ class ProjectLock:
         return next((lock for lock in above if lock.path.is_file() and lock._has_workspace_member()), None)
 
     def digest(self) -> str:
-        return digest([self._document, self.extras, direct_requirements(self.project, self.extras)])
+        with reading(self.path):
+            return digest([self._document, self.extras, direct_requirements(self.project, self.extras)])
 
     def direct_names(self) -> set[str]:
         """A pylock.toml does not say which of its packages were asked for, so without a project they all count."""
@@ -62,14 +64,15 @@ class ProjectLock:
 
     def indexes(self) -> list[str]:
         """The indexes other than PyPI that the packages came from. One that is not a URL is a folder of wheels."""
-        sources = [package.get("source", {}) for package in self._packages]
-        found = [package.get("index") for package in self._packages] + [source.get("registry") for source in sources]
-        found += [source.get("url") for source in sources if source.get("type") == "legacy"]
-        others = (each for each in dict.fromkeys(found) if each and not _PYPI.fullmatch(each))
-        return [each if "://" in each else str(self.path.parent / each) for each in others]
+        with reading(self.path):
+            sources = [package.get("source", {}) for package in self._packages]
+            found = [package.get("index") for package in self._packages] + [each.get("registry") for each in sources]
+            found += [source.get("url") for source in sources if source.get("type") == "legacy"]
+            others = (each for each in dict.fromkeys(found) if each and not _PYPI.fullmatch(each))
+            return [each if "://" in each else str(self.path.parent / each) for each in others]
 
     def pins(self, uv: Uv, target: Target) -> list[Pin]:
-        try:
+        with reading(self.path):
             self._require_current(target)
             if self.path.name == "poetry.lock":
                 found = list(self._poetry_pins(target))
@@ -77,8 +80,6 @@ class ProjectLock:
                 found = self._uv_pins(uv, target)
             else:
                 found = list(self._pylock_pins(self._document, self.path.parent, target))
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise _unreadable(self.path, f"{type(error).__name__}: {error}") from error
         needed = {pin.name for pin in found if pin.is_needed}
         return [pin for pin in found if pin.is_needed or pin.name not in needed]
 
@@ -88,8 +89,9 @@ class ProjectLock:
 
     @property
     def _packages(self) -> list[Package]:
-        packages = self._document.get("package", self._document.get("packages", []))
-        if not (isinstance(packages, list) and all(isinstance(each, dict) and "name" in each for each in packages)):
+        packages: list[Package] = self._document.get("package", self._document.get("packages", []))
+        are_tables = isinstance(packages, list) and all(isinstance(each, dict) for each in packages)
+        if not (are_tables and all(isinstance(each.get("name"), str) for each in packages)):
             raise _unreadable(self.path, "expected a list of packages, each with a name")
         return packages
 
@@ -159,10 +161,19 @@ class ProjectLock:
             yield Pin(canonicalize_name(package["name"]), package["version"], url, hashes, is_needed, self.path.name)
 
 
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report TOML that lacks the expected shape."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise _unreadable(path, f"{type(error).__name__}: {error}") from error
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise _unreadable(path, str(error)) from error
 
 
@@ -178,12 +189,21 @@ def project_settings(project: Path) -> dict[str, Any]:
 
 def project_name(project: Path) -> str:
     settings = project_settings(project)
-    return canonicalize_name(settings.get("project", settings.get("tool", {}).get("poetry", {})).get("name", ""))
+    with reading(project / "pyproject.toml"):
+        return canonicalize_name(settings.get("project", settings.get("tool", {}).get("poetry", {})).get("name", ""))
 
 
 def direct_requirements(project: Path, extras: tuple[str, ...] = ()) -> list[Requirement]:
     """What pyproject.toml asks for. Poetry's own table gives no versions here, since it has its own syntax for them."""
-    settings = project_settings(project)
+    with reading(project / "pyproject.toml"):
+        lines = _requirement_lines(project_settings(project), extras)
+        try:
+            return [Requirement(line) for line in lines if "{root:" not in line and "${" not in line]
+        except InvalidRequirement as error:
+            raise _unreadable(project / "pyproject.toml", *str(error).splitlines()) from error
+
+
+def _requirement_lines(settings: dict[str, Any], extras: tuple[str, ...]) -> list[str]:
     standard, poetry = settings.get("project", {}), settings.get("tool", {}).get("poetry", {})
     lines = list(standard.get("dependencies", []))
     lines += [line for extra in extras for line in standard.get("optional-dependencies", {}).get(extra, [])]
@@ -196,29 +216,30 @@ def direct_requirements(project: Path, extras: tuple[str, ...] = ()) -> list[Req
                     options.get("platform") and f"sys_platform == {options['platform']!r}"
                 )
                 lines.append(f"{name}[{','.join(options.get('extras', []))}]{f'; {marker}' if marker else ''}")
-    try:
-        return [Requirement(line) for line in lines if "{root:" not in line and "${" not in line]
-    except InvalidRequirement as error:
-        raise _unreadable(project / "pyproject.toml", *str(error).splitlines()) from error
+    return lines
 
 
 def related_folders(project: Path) -> list[Path]:
     """The project, its uv workspace, and the local paths that it depends on, directly or not."""
     found = [project]
     for folder in found:
-        tools = project_settings(folder).get("tool", {})
-        sources = [
-            *tools.get("uv", {}).get("sources", {}).values(),
-            *tools.get("poetry", {}).get("dependencies", {}).values(),
-        ]
-        for source in (each for each in sources if isinstance(each, dict)):
-            paths = [(folder / source["path"]).resolve()] if "path" in source else []
-            if source.get("workspace"):
-                paths = [
-                    top for top in folder.parents if "workspace" in project_settings(top).get("tool", {}).get("uv", {})
-                ][:1]
-            found += [path for path in paths if path not in found]
+        with reading(folder / "pyproject.toml"):
+            found += [path for path in dict.fromkeys(_local_dependencies(folder)) if path not in found]
     return found
+
+
+def _local_dependencies(folder: Path) -> Iterator[Path]:
+    tools = project_settings(folder).get("tool", {})
+    sources = [
+        *tools.get("uv", {}).get("sources", {}).values(),
+        *tools.get("poetry", {}).get("dependencies", {}).values(),
+    ]
+    for source in (each for each in sources if isinstance(each, dict)):
+        if source.get("workspace"):
+            tops = [top for top in folder.parents if "workspace" in project_settings(top).get("tool", {}).get("uv", {})]
+            yield from tops[:1]
+        elif "path" in source:
+            yield (folder / source["path"]).resolve()
 
 
 def _marker_values(target: Target) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Turn a recipe's `settings` into the release's. One that goes into the config gets its range of bytes there."""
 
+import functools
+import operator
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +14,7 @@ from sealift_agent.documents import Problem
 from sealift_runtime.errors import UsageError
 from sealift_runtime.format.operation import PLAIN
 from sealift_runtime.format.settings import Setting, structure_text
-from sealift_runtime.settings.inputs import structure_of
+from sealift_runtime.settings.yaml_values import structure_of
 
 if TYPE_CHECKING:
     from sealift.service.agent_settings import AgentSettings
@@ -37,13 +39,15 @@ class _Config:
         if path.suffix.lower() not in (".yaml", ".yml", ".json"):
             raise ValueError("its name does not end in .yaml, .yml or .json")
         self.text, self.is_json = path.read_bytes().decode(), path.suffix.lower() == ".json"
+        if self.is_json:  # PyYAML refuses tabs. Spaces leave each offset as it is.
+            self.text = self.text.replace("\t", " ")
         self._top = yaml.compose(self.text, yaml.SafeLoader)
 
     def locate(self, key: str, setting: Setting) -> Setting | None:
         """None if the config does not have this key."""
         name, node = None, self._top
         for part in key.split("."):
-            members = {each.value: (each, value) for each, value in node.value} if node and _is_map(node) else {}
+            members = _members(node) if node and _is_map(node) else {}
             if part not in members:
                 return None
             name, node = members[part]
@@ -68,19 +72,21 @@ class _Config:
             raise ValueError("the config has no single value under this key. Add one, or give the setting `env: NAME`")
         return setting._replace(start=len(self.text.encode()), end=len(self.text.encode()), prefix=f"\n{key}: ")
 
-    def with_value(self, key: str, setting: Setting, value: str) -> bytes:
-        return PLAIN._replace(settings={key: setting}).apply(self.text.encode(), {key: value})
+    def dependent_keys(self, placed: dict[str, Setting]) -> list[str]:
+        """Those whose value cannot be replaced without changing another key. Usually one trial shows that all can."""
+        if not placed or self._changes_only(placed):
+            return []
+        return [key for key, setting in placed.items() if not self._changes_only({key: setting})]
 
-    def require_independent(self, key: str, setting: Setting) -> None:
-        """Check that replacing the value changes no other key."""
-        expected: Any = yaml.load(self.text, yaml.BaseLoader) or {}
-        *parents, last = key.split(".")
-        inner = expected
-        for part in parents:
-            inner = inner[part]
-        inner[last] = "0"
-        if yaml.load(self.with_value(key, setting, "0"), yaml.BaseLoader) != expected:
-            raise ValueError("changing this key would also change others. Write its value without an anchor or alias")
+    def _changes_only(self, placed: dict[str, Setting]) -> bool:
+        changed = PLAIN._replace(settings=placed).apply(self.text.encode(), dict.fromkeys(placed, "0"))
+        try:
+            expected: Any = yaml.load(self.text, yaml.BaseLoader) or {}
+            for *parents, last in (key.split(".") for key in placed):
+                functools.reduce(operator.getitem, parents, expected)[last] = "0"
+            return bool(yaml.load(changed, yaml.BaseLoader) == expected)
+        except (yaml.YAMLError, TypeError):
+            return False
 
 
 def locate_all(source: RecipeFile) -> dict[str, Setting]:
@@ -88,12 +94,13 @@ def locate_all(source: RecipeFile) -> dict[str, Setting]:
     recipe, agent = source.recipe, _agent_of(source)
     defaults = agent.defaults() if agent else _vllm_defaults(source)
     found, problems = dict(defaults), list[Problem]()
+    config = None if agent or not recipe.settings else _read_config(source)
     for name, spec in sorted(recipe.settings.items(), key=lambda item: "*" not in item[0]):
         try:
             if narrowing.is_about_defaults(name, spec, defaults):
                 changed = narrowing.narrow(name, spec, defaults | found)
             else:
-                changed = {name: _own_setting(source, agent, name, Setting(**narrowing.options_of(spec)))}
+                changed = {name: _own_setting(source, agent, config, name, Setting(**narrowing.options_of(spec)))}
             for key, setting in changed.items():
                 if setting is None:
                     found.pop(key, None)
@@ -104,6 +111,10 @@ def locate_all(source: RecipeFile) -> dict[str, Setting]:
             problems.append((("settings", name), str(error)))
         except UsageError as error:
             problems.append((("settings", name), error.message))
+    if isinstance(config, _Config):
+        problem = "changing this key would also change others. Write its value without an anchor or alias"
+        placed = {key: setting for key, setting in found.items() if setting.start is not None}
+        problems += [(("settings", key), problem) for key in config.dependent_keys(placed)]
     if problems:
         raise source.error(problems)
     return found
@@ -139,19 +150,27 @@ def _has_other_use(source: RecipeFile, key: str, setting: Setting) -> bool:
     return bool(setting.env) or key in placeholders.names_in(source.recipe)
 
 
-def _own_setting(source: RecipeFile, agent: "AgentSettings | None", key: str, setting: Setting) -> Setting:
+def _read_config(source: RecipeFile) -> _Config | str | None:
+    """Text says why no setting can go into it."""
+    try:
+        return _Config(source.locate(source.recipe.config)) if source.recipe.config else None
+    except (ValueError, OverflowError, yaml.YAMLError, RecursionError) as error:
+        return f"a setting goes into `config` only if that is YAML or JSON, saved as UTF-8: {error}"
+
+
+def _own_setting(
+    source: RecipeFile, agent: "AgentSettings | None", config: _Config | str | None, key: str, setting: Setting
+) -> Setting:
     """The agent reads its values from $SEALIFT_VALUES. Any other application may get them in its config."""
-    has_other_use, config = _has_other_use(source, key, setting), None
+    has_other_use = _has_other_use(source, key, setting)
     if agent:
         _raise_any(agent.problems_of_own(key, setting, has_other_use=has_other_use))
         return agent.with_default(key, setting)
-    try:
-        config = _Config(source.locate(source.recipe.config)) if source.recipe.config else None
-    except (ValueError, yaml.YAMLError, RecursionError) as error:
-        if not has_other_use:
-            message = f"a setting goes into `config` only if that is YAML or JSON, saved as UTF-8: {error}"
-            raise ValueError(message) from error
-    return _place(key, setting, config, has_other_use)
+    if not isinstance(config, str):
+        return _place(key, setting, config, has_other_use)
+    if not has_other_use:
+        raise ValueError(config)
+    return setting
 
 
 def _require_usable(source: RecipeFile, agent: "AgentSettings | None", key: str, setting: Setting) -> None:
@@ -177,7 +196,6 @@ def _place(key: str, setting: Setting, config: _Config | None, has_other_use: bo
         return setting
     if setting.signed is not None:
         raise ValueError("the config file has this key, so its value there is the default. Remove `default` here")
-    config.require_independent(key, located)
     return located
 
 
@@ -189,6 +207,10 @@ def _require_allowed(setting: Setting) -> None:
     for value in (example, *bounds, None if has_free_default else setting.signed):
         if value and not setting.allows(value):
             raise ValueError(f"expected {setting.expected}, but the recipe or the config has {value!r}")
+
+
+def _members(node: yaml.Node) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+    return {name.value: (name, value) for name, value in node.value if isinstance(name, yaml.ScalarNode)}
 
 
 def _is_map(node: yaml.Node | None) -> bool:
