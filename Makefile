@@ -67,6 +67,7 @@ lint: $(READY)
 
 bench: $(READY)  ## Time sealift against its peers. `PARTS="hello torch"` runs only those, and `PARTS=all` adds the long ones.
 	@scripts/need-programs minisign openssl pg_lsclusters:postgresql /usr/bin/time:time zstd
+	@APT_OPTIONS=--no-install-recommends scripts/need-programs /usr/share/doc/valgrind/valgrind_manual.pdf.gz:valgrind
 	$(BIN)/python benchmarks/all.py $(PARTS)
 
 schema: $(READY)
