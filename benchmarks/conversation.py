@@ -1,16 +1,14 @@
 """Eight people in conversation, and a cited answer: the agent against Ollama and a stock llama-server, on one GGUF.
 
-Each of the eight asks questions on an article of their own, and sends the next as soon as the last is answered. For a
+Each of the eight asks questions of their own, and sends the next as soon as the last is answered. For a
 cited answer, the agent's time includes its search and its check, and the peers are given the prompt that it makes.
 Every round has new questions, and decoding is greedy. Answers may still differ in length, so the agent goes first, and
 a peer is stopped after as many tokens as the agent wrote. A peer that writes fewer has the advantage.
 
-The variable XQUAD names a folder with articles.en.jsonl and questions.en.jsonl.
-XQuAD is by Artetxe, Ruder and Yogatama (2019), under CC BY-SA 4.0.
+The texts are XQuAD if the variable XQUAD names its folder. See chat_texts.py.
 """
 
 import argparse
-import os
 import sys
 import tempfile
 import time
@@ -21,8 +19,8 @@ from statistics import median
 from typing import NamedTuple
 
 import chat_servers
+import chat_texts
 from chat_servers import ChatServer
-from documents import read_lines, sample
 from figures import TOP, record_ratio
 from race import WORK
 from sealift.cache import Cache
@@ -109,12 +107,9 @@ def record_rounds(job, rounds, note):
         print(f"{job}: {median(seconds[name]) / median(seconds[OURS]):.2f}x {name}")
 
 
-def conversations(site, peers, questions, arguments):
-    by_article = {}
-    for each in questions:
-        by_article.setdefault(each["title"], []).append(each["question"])
+def conversations(site, peers, texts, arguments):
     turns = arguments.turns
-    scripts = [asked[at : at + turns] for at in (0, turns) for asked in by_article.values() if len(asked) >= at + turns]
+    scripts = [asked[:turns] for asked in texts.topics if len(asked) >= turns]
     if len(scripts) < PEOPLE * arguments.rounds:
         sys.exit("There are too few questions for so many rounds and turns.")
     for start in (0, PEOPLE):  # as on a server in use, every slot has the chat template's own system prompt
@@ -123,16 +118,17 @@ def conversations(site, peers, questions, arguments):
         shown(f"{PEOPLE} people", conversation_round(site, peers, scripts[at : at + PEOPLE], arguments.tokens))
         for at in range(0, PEOPLE * arguments.rounds, PEOPLE)
     ]
-    record_rounds("Eight conversations", rounds, f"{turns} turns each, answers of at most {arguments.tokens} tokens")
+    note = f"{texts.name}, {turns} turns each, answers of at most {arguments.tokens} tokens"
+    record_rounds("Eight conversations", rounds, note)
 
 
-def cited_answers(site, peers, questions):
+def cited_answers(site, peers, texts):
     """The first question is not counted. After it, each server has the instructions and examples in its cache."""
-    _, *rounds = (shown(each["question"], cited_round(site, peers, each["question"])) for each in questions)
-    record_rounds("A cited answer", rounds, "one question a round")
+    _, *rounds = (shown(question, cited_round(site, peers, question)) for question in texts.cited)
+    record_rounds("A cited answer", rounds, f"{texts.name}, one question a round")
 
 
-def agent_keys(folder, arguments, articles):
+def agent_keys(folder, arguments, documents):
     """The model and the config's lines. The default engine and model are those that the example recipes ship."""
     entry = {"name": "chat", "source": f"hf:{THINKING}", "quantize": "Q4_K_M", "quality": False}
     (engine := folder / "engine").mkdir()
@@ -144,8 +140,7 @@ def agent_keys(folder, arguments, articles):
             (engine / path.name).write_bytes(path.read_bytes())
             (engine / path.name).chmod(0o755)
     (folder / "articles").mkdir()
-    for number, article in enumerate(articles):
-        text = "\n\n".join([f"# {article['title'].replace('_', ' ')}", *article["paragraphs"]])
+    for number, text in enumerate(documents):
         (folder / f"articles/{number}.md").write_text(text)
     keys = {
         "engine_path": arguments.engine or engine / "llama-server",
@@ -172,17 +167,11 @@ def main():
     parser.add_argument("--only", choices=["conversation", "cited"])
     parser.add_argument("--peers", nargs="*", choices=list(TARGETS), default=list(TARGETS))
     arguments = parser.parse_args()
-    if not os.environ.get("XQUAD"):
-        sys.exit("it needs the variable XQUAD, which docs/knowledge.md describes")
-    articles, questions = (
-        read_lines(Path(os.environ["XQUAD"], f"{name}.en.jsonl")) for name in ("articles", "questions")
-    )
-    cited = sample(questions, arguments.rounds + 1, seed=1)[0] if arguments.only != "conversation" else []
-    articles = [each for each in articles if each["title"] in {question["title"] for question in cited}]
+    texts = chat_texts.load(arguments.rounds + 1, arguments.turns)
 
     WORK.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=WORK) as scratch, ExitStack() as stack:
-        model, keys = agent_keys(Path(scratch), arguments, articles)
+        model, keys = agent_keys(Path(scratch), arguments, texts.documents)
         site, peers = stack.enter_context(chat_servers.agent(Path(scratch), keys)), {}
         if "llama-server" in arguments.peers:
             peers["llama-server"] = stack.enter_context(chat_servers.llama_server(model, arguments.threads))
@@ -190,10 +179,10 @@ def main():
             peers["Ollama"] = stack.enter_context(
                 chat_servers.ollama(Path(scratch, "ollama"), model, arguments.threads)
             )
-        if cited:
-            cited_answers(site, peers, cited)
+        if arguments.only != "conversation":
+            cited_answers(site, peers, texts)
         if arguments.only != "cited":
-            conversations(site, peers, questions, arguments)
+            conversations(site, peers, texts, arguments)
 
 
 if __name__ == "__main__":
