@@ -66,26 +66,26 @@ class Trial:
         members = self._context.release.files.members
         active = self._workspace / plan.INSTALL_ROOT / "current"
         found, installed_at = dict(self._walk(active)), active.lstat().st_ctime_ns
-        if changed := [name for name in found.keys() & members if found[name].lstat().st_ctime_ns > installed_at]:
+        if changed := [name for name in found.keys() & members if os.lstat(found[name]).st_ctime_ns > installed_at]:
             remedy = "Files can only be added. Ship the changed package or file itself, or list it under `exclude`."
             raise UsageError("files of the release were replaced while downloading", sorted(changed), remedy=remedy)
         added = {name: path for name, path in found.items() if not name.startswith(".sealift/")}
         added |= {
             f"{HOME_FILES}/{name}": path for name, path in self._walk(self._workspace / _HOME) if name != LINK_LIST
         }
-        return {name: path for name, path in added.items() if name not in members}
+        return {name: Path(path) for name, path in added.items() if name not in members}
 
     def temporary_files(self) -> list[str]:
         return sorted(name for name, _ in self._walk(self._workspace / _TEMPORARY))
 
-    def _walk(self, top: Path, prefix: str = "") -> Iterator[tuple[str, Path]]:
+    def _walk(self, top: Path, prefix: str = "") -> Iterator[tuple[str, str]]:
         for entry in os.scandir(top / prefix):
             if self._is_excluded(name := prefix + entry.name):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 yield from self._walk(top, f"{name}/")
             elif entry.is_symlink() or entry.is_file():
-                yield name, Path(entry.path)
+                yield name, entry.path
 
     def _document(self, table_length: int, table_sha256: str) -> Release:
         recipe, release, home = self._context.recipe, self._context.release, str(self._seen_as / _HOME)

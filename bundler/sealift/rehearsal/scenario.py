@@ -19,6 +19,7 @@ from sealift.recipe.keys.staging import Smoke
 from sealift.rehearsal.changes import ChangeWatch
 from sealift.rehearsal.plan import BEGIN, ENVIRONMENT, HOME, INSTALL_ROOT, TRUST, UNLOCK, VALUES, Outcome, Plan
 from sealift.rehearsal.sandbox import Sandbox
+from sealift.rehearsal.seccomp_filter import skip_flushes
 from sealift_runtime import linux
 from sealift_runtime.integrity import authenticate
 from sealift_runtime.programs import SYSTEM_PATH
@@ -70,7 +71,9 @@ class Scenario:
     def _install(self) -> None:
         workspace = self._sandbox.workspace
         inputs = "--trust", str(workspace / TRUST), "--values", str(workspace / VALUES)
-        install = self._spawn_runtime("install", "-", *inputs, *_WITHOUT_GPU, stdin=self._plan.bundle_fd)
+        install = self._spawn_runtime(
+            "install", "-", *inputs, *_WITHOUT_GPU, stdin=self._plan.bundle_fd, preexec_fn=skip_flushes
+        )
         from sealift.network import client  # the install does not wait for this import, which takes 0.1 s
 
         self._http = client.local_session()

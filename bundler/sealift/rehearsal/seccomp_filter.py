@@ -1,4 +1,4 @@
-"""A seccomp filter that hands each socket call to a supervisor, which decides on it. See seccomp_unotify(2)."""
+"""Seccomp filters. One hands each socket call to a supervisor (see seccomp_unotify(2)), and one skips flushes."""
 
 import ctypes
 import errno
@@ -16,13 +16,18 @@ _SYSCALLS = {
     "x86_64": {"seccomp": 317, "bind": 49, "connect": 42, "sendto": 44, "sendmsg": 46, "sendmmsg": 307},
     "aarch64": {"seccomp": 277, "bind": 200, "connect": 203, "sendto": 206, "sendmsg": 211, "sendmmsg": 269},
 }[_ARCH]
+_FLUSHES = {
+    "x86_64": {"fsync": 74, "fadvise64": 221, "syncfs": 306},
+    "aarch64": {"fsync": 82, "fadvise64": 223, "syncfs": 267},
+}[_ARCH]
 _NAMES = {number: name for name, number in _SYSCALLS.items()}
 _IO_URING_SETUP = 425  # io_uring could connect without a system call
 _X32_BIT = 0x40000000
 
 _LOAD, _JUMP_IF_EQUAL, _JUMP_IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06  # BPF instructions
 _NUMBER_OFFSET, _ARCH_OFFSET, _FIFTH_ARGUMENT_OFFSET = 0, 4, 48  # in struct seccomp_data
-_ALLOW, _NOTIFY, _UNSUPPORTED = 0x7FFF0000, 0x7FC00000, 0x50000 | errno.ENOSYS
+_ALLOW, _NOTIFY, _RETURN_ERRNO = 0x7FFF0000, 0x7FC00000, 0x50000
+_UNSUPPORTED, _SUCCEED = _RETURN_ERRNO | errno.ENOSYS, _RETURN_ERRNO | 0
 
 PR_SET_NO_NEW_PRIVS, _SET_MODE_FILTER, _NEW_LISTENER = 38, 1, 8
 _RECEIVE, _SEND, _ADD_FD = 0xC0502100, 0xC0182101, 0x40182103  # ioctls on the listener
@@ -63,16 +68,20 @@ class Call(NamedTuple):
 
 def install() -> int:
     """Filter the calling thread and all that it starts from now on. Returns the listener for `next_call`."""
-    code = ctypes.create_string_buffer(program := _program())
-    described = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
-    libc = ctypes.CDLL(None, use_errno=True)
-    linux.prctl(PR_SET_NO_NEW_PRIVS, 1)
-    listener: int = libc.syscall(
-        *map(ctypes.c_long, (_SYSCALLS["seccomp"], _SET_MODE_FILTER, _NEW_LISTENER)), described
-    )
-    if listener < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return listener
+    return _load(_socket_program(), _NEW_LISTENER)
+
+
+def skip_flushes() -> None:
+    """From now on, a flush succeeds at once. Files that never reach the disk are much quicker to write and delete."""
+    program = [
+        _instruction(_LOAD, _ARCH_OFFSET),
+        _return_unless_equal(_AUDIT_ARCH, _ALLOW),
+        _instruction(_LOAD, _NUMBER_OFFSET),
+        *(_return_if(_JUMP_IF_EQUAL, number, _SUCCEED) for number in _FLUSHES.values()),
+        _instruction(_RETURN, _ALLOW),
+    ]
+    with suppress(OSError):  # without seccomp, the flushes only take time
+        _load(b"".join(program), 0)
 
 
 def next_call(listener: int) -> Call | None:
@@ -85,29 +94,43 @@ def next_call(listener: int) -> Call | None:
     return Call(listener, identity, pid, _NAMES[number], arguments)
 
 
-def _program() -> bytes:
-    def instruction(code: int, value: int, skip_if_true: int = 0, skip_if_false: int = 0) -> bytes:
-        return struct.pack("HBBI", code, skip_if_true, skip_if_false, value)
+def _load(program: bytes, flags: int) -> int:
+    code = ctypes.create_string_buffer(program)
+    described = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
+    libc = ctypes.CDLL(None, use_errno=True)
+    linux.prctl(PR_SET_NO_NEW_PRIVS, 1)
+    result: int = libc.syscall(*map(ctypes.c_long, (_SYSCALLS["seccomp"], _SET_MODE_FILTER, flags)), described)
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
 
-    def return_if(test: int, value: int, action: int) -> bytes:
-        return instruction(test, value, skip_if_false=1) + instruction(_RETURN, action)
 
-    def return_unless_equal(value: int, action: int) -> bytes:
-        return instruction(_JUMP_IF_EQUAL, value, skip_if_true=1) + instruction(_RETURN, action)
+def _instruction(code: int, value: int, skip_if_true: int = 0, skip_if_false: int = 0) -> bytes:
+    return struct.pack("HBBI", code, skip_if_true, skip_if_false, value)
 
+
+def _return_if(test: int, value: int, action: int) -> bytes:
+    return _instruction(test, value, skip_if_false=1) + _instruction(_RETURN, action)
+
+
+def _return_unless_equal(value: int, action: int) -> bytes:
+    return _instruction(_JUMP_IF_EQUAL, value, skip_if_true=1) + _instruction(_RETURN, action)
+
+
+def _socket_program() -> bytes:
     return b"".join(
         [
-            instruction(_LOAD, _ARCH_OFFSET),
-            return_unless_equal(_AUDIT_ARCH, _UNSUPPORTED),
-            instruction(_LOAD, _NUMBER_OFFSET),
-            return_if(_JUMP_IF_AT_LEAST, _X32_BIT, _UNSUPPORTED),
-            return_if(_JUMP_IF_EQUAL, _IO_URING_SETUP, _UNSUPPORTED),
-            *(return_if(_JUMP_IF_EQUAL, _SYSCALLS[n], _NOTIFY) for n in ("bind", "connect", "sendmsg", "sendmmsg")),
-            return_unless_equal(_SYSCALLS["sendto"], _ALLOW),
-            instruction(_LOAD, _FIFTH_ARGUMENT_OFFSET),  # with no address, `sendto` is a plain `send`
-            return_unless_equal(0, _NOTIFY),
-            instruction(_LOAD, _FIFTH_ARGUMENT_OFFSET + 4),
-            return_unless_equal(0, _NOTIFY),
-            instruction(_RETURN, _ALLOW),
+            _instruction(_LOAD, _ARCH_OFFSET),
+            _return_unless_equal(_AUDIT_ARCH, _UNSUPPORTED),
+            _instruction(_LOAD, _NUMBER_OFFSET),
+            _return_if(_JUMP_IF_AT_LEAST, _X32_BIT, _UNSUPPORTED),
+            _return_if(_JUMP_IF_EQUAL, _IO_URING_SETUP, _UNSUPPORTED),
+            *(_return_if(_JUMP_IF_EQUAL, _SYSCALLS[n], _NOTIFY) for n in ("bind", "connect", "sendmsg", "sendmmsg")),
+            _return_unless_equal(_SYSCALLS["sendto"], _ALLOW),
+            _instruction(_LOAD, _FIFTH_ARGUMENT_OFFSET),  # with no address, `sendto` is a plain `send`
+            _return_unless_equal(0, _NOTIFY),
+            _instruction(_LOAD, _FIFTH_ARGUMENT_OFFSET + 4),
+            _return_unless_equal(0, _NOTIFY),
+            _instruction(_RETURN, _ALLOW),
         ]
     )
