@@ -211,4 +211,4 @@ def _upgrade(rounds):
         before, after, whole = (int((WORK / name).read_text()) / 1e6 for name in ("before", "after", "whole"))
         record(Figure("Upgrade: extra disk", after - before, "MB", peer=f"{ZSTD} {whole:,.0f} MB"))
         models = {path.stat().st_ino for path in WORK.glob("copy/releases/*/models/*.gguf")}
-        record(Figure("Upgrade: the model on disk", len(models) or None, "copies", most=1))
+        record(Figure("Upgrade: copies of the model on disk", len(models) or None, "", most=1))

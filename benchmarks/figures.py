@@ -42,7 +42,7 @@ class Figure(NamedTuple):
 
     @property
     def row(self):
-        unit = self.unit if self.unit in ("x", "%") else f" {self.unit}"
+        unit = self.unit if self.unit in ("x", "%", "") else f" {self.unit}"
         bounds = {"≥": self.least, "≤": self.most}
         target = "".join(f"{sign} {bound:g}{unit}" for sign, bound in bounds.items() if bound is not None)
         value = "" if self.value is None else f"{number(self.value)}{unit}"
