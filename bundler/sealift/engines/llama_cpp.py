@@ -148,7 +148,7 @@ class Engine:
     def _kernels(self, cpu: str | None) -> list[Path]:
         arch = toolchain.output_arch(self.compiler)
         targets = [f"ggml-cpu-{_KERNELS[cpu]}"] if cpu else _ALL_KERNELS[arch]
-        activity = f"compiling llama.cpp's kernels for {cpu or f'every {arch} processor'} (about 15 s each on 2 cores)"
+        activity = f"compiling llama.cpp's kernels for {cpu or f'every {arch} processor'} (about 30 s each on 2 cores)"
         built = self._compile(
             "engine-kernels", ["-DGGML_CPU_ALL_VARIANTS=ON"], targets, activity, _cmake_script("kernels")
         )
