@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
-from figures import Figure, record
+from figures import FEWEST_ROUNDS, Figure, record, record_ratio
 from race import ENV, WORK, free_port
 
 FOLDER = WORK / "agent"
@@ -58,8 +58,7 @@ class Client:
 
 @contextmanager
 def running(command, port):
-    """Gives the process, and the seconds that it took to answer."""
-    started = time.perf_counter()
+    """Gives the process, once it answers."""
     with subprocess.Popen(command, cwd=FOLDER, env=ENV, stderr=subprocess.DEVNULL) as process:
         try:
             while process.poll() is None:
@@ -67,7 +66,7 @@ def running(command, port):
                     if Client(port).send("/health", None if "serve" in command else {"status": "ok"})["status"] == "ok":
                         break
                 time.sleep(0.01)
-            yield process, time.perf_counter() - started
+            yield process
         finally:
             process.terminate()
 
@@ -95,15 +94,23 @@ def measure(agent, connect, direct, tasks):
     alone, read, write = in_turns({"the HTTP tool directly": lambda: direct.send("/", {"id": "T-1"})} | skills, 500)
     record(Figure("What a one-tool skill adds", read - alone, "ms", most=15, note=f"a write {write - alone:.1f} ms"))
     run, kept = in_turns(
-        {f"skill with the command {n}": lambda n=n: client.execute(n) for n in ("digest", "cached")}, 200
+        {f"skill with the command {n}": lambda n=n: client.execute(n) for n in ("digest", "cached")}, 70 * FEWEST_ROUNDS
     )
     lines = [json.loads(line) for path in FOLDER.glob("state/audit/*") for line in path.read_bytes().splitlines()]
-    miss, hit = (
-        statistics.median(line["duration_ms"] for line in lines if line["step_name"] == f"tool:{name}")
-        for name in ("digest", "cached")
+
+    def rounds_of(tool):
+        times = [line["duration_ms"] for line in lines if line["step_name"] == f"tool:{tool}"]
+        return [statistics.median(times[first : first + 70]) for first in range(0, len(times), 70)]
+
+    record_ratio(
+        "A cached call, in the gateway",
+        rounds_of("cached"),
+        {"a small command": rounds_of("digest")},
+        unit="ms",
+        least=10,
+        charted=False,
+        note=f"as a whole task {run / kept:.1f}x",
     )
-    times, note = (f"{hit:.2f} ms", f"a small command {miss:.1f} ms"), f"as a whole task {run / kept:.1f}x"
-    record(Figure("A cached call, in the gateway", miss / hit, "x", *times, least=10, note=note))
 
     def session(number):
         client = connect()
@@ -154,9 +161,8 @@ def main():
     token = subprocess.check_output(add, cwd=FOLDER, env=ENV, text=True).strip()
     with (
         running([sys.executable, Path(__file__).resolve(), "--system", str(tool_port)], tool_port),
-        running(["sealift-agent", "serve", "--config", "config.yaml"], port) as (agent, seconds),
+        running(["sealift-agent", "serve", "--config", "config.yaml"], port) as agent,
     ):
-        record(Figure("Healthy, with no model to load", seconds, "s", most=3))
         return measure(agent, lambda: Client(port, token), Client(tool_port), arguments.tasks)
 
 

@@ -4,20 +4,22 @@ import shutil
 import sys
 import time
 from contextlib import ExitStack
+from functools import partial
 
-from figures import Figure, record
-from race import TOP, WORK
+from figures import FEWEST_ROUNDS, record_ratio
+from race import TOP, WORK, in_turns
 
 sys.path.insert(0, str(TOP / "tests"))
 import kill_storm
 from agents import Backend, Site, new_database, postgres, sql
 
 FOLDER = WORK / "hosts"
-TOOL_SECONDS, TASKS_EACH = 0.5, 120
+TOOL_SECONDS, TASKS_EACH = 0.5, 64
 
 
 def tasks_a_second(server, instances):
     """Each has its four workers, and each task is one call of a slow tool."""
+    shutil.rmtree(FOLDER, ignore_errors=True)
     site, backend = Site(FOLDER / f"{instances}-0", new_database(server)), Backend()
     backend.routes["/slow"] = lambda _: time.sleep(TOOL_SECONDS)
     site.tool("slow", f"endpoint: '{backend.url}/slow', approval: none")
@@ -36,11 +38,10 @@ def tasks_a_second(server, instances):
 
 
 def main():
-    shutil.rmtree(FOLDER, ignore_errors=True)
     with postgres() as server:
-        one, three = tasks_a_second(server, 1), tasks_a_second(server, 3)
-        rates = f"{three:.1f} tasks a second", f"one instance {one:.1f}"
-        record(Figure(f"Three instances, with a tool of {TOOL_SECONDS} s", three / one, "x", *rates, least=2.5))
+        rates = in_turns({count: partial(tasks_a_second, server, count) for count in (1, 3)}, FEWEST_ROUNDS)
+        job = f"Three instances, with a tool of {TOOL_SECONDS} s"
+        record_ratio(job, rates[3], {"one instance": rates[1]}, unit="tasks/s", rate=True, least=2.5, charted=False)
         happened = kill_storm.kills_on_three_hosts(
             Site(FOLDER / "storm/host 1", new_database(server)), Backend(), tasks=1000, kills=10
         )

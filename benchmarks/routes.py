@@ -27,17 +27,18 @@ TASKS, LINES_EACH = 50_000, 5
 STAFF = "user approver auditor admin"
 COUNT = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < :count) "
 SUCCESS, FAILURE = '{"result": "ok"}', '{"result": null, "error_code": "timeout", "message": "No answer."}'
+# Each statement, and for how many tasks it adds one row.
 # One person's tasks, a task every 50 seconds for a month. One in 20 failed, and one in 10 needed an approval.
 HISTORY = {
     f"""INSERT INTO tasks (id, owner, accepted, status, place, answer, title, session)
     SELECT 'old' || n, 'ann', epoch() - 50 * n, CASE WHEN n = n / 20 * 20 THEN 'error' ELSE 'success' END, 0,
     CASE WHEN n = n / 20 * 20 THEN '{FAILURE}' ELSE '{SUCCESS}' END,
-    'a question about order ' || n, 's' || (n / 10)""": TASKS,
-    """INSERT INTO turns SELECT 'old' || n, 'ann', 's' || (n / 10), n, epoch(), 'a question', 'ok', '', NULL""": TASKS,
+    'a question about order ' || n, 's' || (n / 10)""": 1,
+    """INSERT INTO turns SELECT 'old' || n, 'ann', 's' || (n / 10), n, epoch(), 'a question', 'ok', '', NULL""": 1,
     """INSERT INTO approvals (id, status, requester, task_id, tool, tool_version, tool_digest, description, arguments,
     digest, created, expires, decided) SELECT 'old' || n, CASE WHEN n <= 500 THEN 'pending' ELSE 'done' END, 'ann',
     'old' || n, 'pay', '1', '', '', '{"invoice": "INV-' || n || '"}', 'old' || n, epoch() - 500 * n, epoch() + 9000,
-    CASE WHEN n > 500 THEN epoch() - 500 * n + 600 END""": TASKS // 10,
+    CASE WHEN n > 500 THEN epoch() - 500 * n + 600 END""": 10,
 }
 # A search that finds nothing has to read the most.
 PAGES = [
@@ -51,15 +52,16 @@ PAGES = [
 ]
 
 
-def age(site):
+def age(site, tasks=TASKS):
     settings = config.load(site.config)
     with closing(Store(settings)) as store, store.transaction() as transaction:
-        for statement, count in HISTORY.items():
-            transaction.connection.execute(sa.text(f"{COUNT}{statement} FROM numbers"), {"count": count})
+        for statement, every in HISTORY.items():
+            transaction.connection.execute(sa.text(f"{COUNT}{statement} FROM numbers"), {"count": tasks // every})
     head = chain.Head.read(settings.state_dir / "audit.head")
     name, facts = f"audit-{datetime.now(UTC):%F}.jsonl", {"status": "success", "user": "ann", "input_hash": "0" * 64}
+    facts |= {"duration_ms": 1.5, "output_size_bytes": 20}
     with (settings.audit_log_path / name).open("ab") as file:
-        for n in range(TASKS * LINES_EACH):
+        for n in range(tasks * LINES_EACH):
             step = {
                 "time": datetime.now(UTC).isoformat(),
                 "trace_id": f"old{n // LINES_EACH}",

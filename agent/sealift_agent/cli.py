@@ -131,9 +131,9 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _add_command(commands, "serve", "serve:serve", "Start the server, and answer requests until it is stopped.")
     _add_command(commands, "check", "check:check", "Validate the config, tools and skills.")
-    _add_command(commands, "check-settings", "site_checks:check_settings", "Validate the site's values.")
+    _add_command(commands, "check-settings", "check_settings:check_settings", "Validate the site's values.")
     connections = "Check that the database, the model servers and the tools' systems answer."
-    _add_command(commands, "check-connections", "site_checks:check_connections", connections)
+    _add_command(commands, "check-connections", "check_connections:check_connections", connections)
     _add_run_commands(commands)
     _add_import_commands(commands)
     _add_user_commands(commands)

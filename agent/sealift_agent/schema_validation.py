@@ -1,12 +1,15 @@
 """The agent's use of the jsonschema library. Only an agent that has a schema imports it."""
 
 import functools
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import urljoin
 
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
 from jsonschema.protocols import Validator
+from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
 
 from sealift_agent.documents import Problem
 from sealift_agent.schema_drafts import HOLD_NAMED_SCHEMAS, HOLD_ONE_SCHEMA
@@ -22,7 +25,6 @@ KEYWORDS = {
     "maxContains",
 } - _UNSUPPORTED
 _FORMATS = FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])
-_META = Draft202012Validator(Draft202012Validator.META_SCHEMA, format_checker=FormatChecker(["regex"]))
 
 
 @functools.cache
@@ -47,4 +49,17 @@ def validator(schema: dict[str, Any]) -> Validator:
 
 def problems(schema: dict[str, Any]) -> list[Problem]:
     """Where the schema itself is not valid."""
-    return list({tuple(error.absolute_path): error.message for error in _META.iter_errors(schema)}.items())
+    return list({tuple(error.absolute_path): error.message for error in _meta_validator().iter_errors(schema)}.items())
+
+
+@functools.cache
+def _meta_validator() -> Validator:
+    """The standard's meta-schema with its parts merged. Following their references would take most of the time."""
+    whole: dict[str, Any] = dict(Draft202012Validator.META_SCHEMA)
+    parts = [whole, *(REGISTRY.contents(urljoin(whole["$id"], each["$ref"])) for each in whole["allOf"])]
+    merged = {"type": whole["type"]} | {
+        key: {name: schema for part in parts for name, schema in part.get(key, {}).items()}
+        for key in ("properties", "$defs")
+    }
+    text = re.sub(r'"meta/\w+#', '"#', json.dumps(merged)).replace('"$dynamicRef": "#meta"', '"$ref": "#"')
+    return Draft202012Validator(json.loads(text), format_checker=FormatChecker(["regex"]))

@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+import math
 from datetime import UTC, datetime
 from typing import Any
 
 import pydantic_core
 
 MAX_DEPTH = 64
+_HOLDERS = (dict, list)
 
 
 def parse(content: bytes | str) -> Any:
@@ -15,9 +17,9 @@ def parse(content: bytes | str) -> Any:
     text = content.removeprefix(b"\xef\xbb\xbf") if isinstance(content, bytes) else content
     level = [value := pydantic_core.from_json(text, allow_inf_nan=False)]
     for _ in range(MAX_DEPTH + 1):
-        if any(each in (float("inf"), float("-inf")) for each in level if isinstance(each, float)):
+        if math.inf in level or -math.inf in level:
             raise ValueError("a number is out of range")
-        holders = (each for each in level if isinstance(each, dict | list))
+        holders = [each for each in level if isinstance(each, _HOLDERS)]
         if not (level := [inner for each in holders for inner in (each.values() if isinstance(each, dict) else each)]):
             return value
     raise ValueError(f"the value is nested more than {MAX_DEPTH} levels deep")

@@ -10,7 +10,8 @@ OPTIONAL = ("numpy", "pymysql", "oracledb", "dmPython", "ldap3", "authlib", "pyp
 LOAD = """
 import importlib, sys
 sys.modules |= dict.fromkeys(sys.argv[1:])
-for name in ("service", "api.app", "commands.serve", "commands.check", "commands.site_checks", "commands.importing"):
+commands = ("serve", "check", "check_settings", "check_connections", "importing")
+for name in ("service", "api.app", *(f"commands.{each}" for each in commands)):
     importlib.import_module(f"sealift_agent.{name}")
 """
 

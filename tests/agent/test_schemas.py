@@ -3,7 +3,9 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from jsonschema import Draft202012Validator, FormatChecker
 
+from sealift_agent import schema_validation
 from sealift_agent.schemas import Schema
 
 ID = {"properties": {"id": {"type": "string"}}}
@@ -60,3 +62,13 @@ def test_a_tool_is_not_called_with_one_and_check_finds_it_a_mistake_in_a_skill_i
     assert (answer["error_code"], backend.requests) == ("invalid_arguments", [])
     site.skill("s", "steps: [{tool: t, params: {id: a, is_admin: true}}, {tool: t, params: {to: {nmae: a}}}]")
     assert "is_admin: t has no such field" in (problems := site.problems()) and "not list the field 'nmae'" in problems
+
+
+@pytest.mark.parametrize(
+    "value", [None, True, -1, 1.5, "(", "string", [], ["a", "a"], [{"type": 1}], {"a": {"type": 1}}]
+)
+def test_the_merged_meta_schema_finds_what_the_standard_one_does(value):
+    standard = Draft202012Validator(Draft202012Validator.META_SCHEMA, format_checker=FormatChecker(["regex"]))
+    schema = {"properties": {keyword: {keyword: value} for keyword in schema_validation.KEYWORDS}}
+    expected = {tuple(error.absolute_path): error.message for error in standard.iter_errors(schema)}
+    assert expected and dict(schema_validation.problems(schema)) == expected

@@ -15,8 +15,7 @@ from sealift_agent.skills.classifiers import read_classifiers
 from sealift_agent.skills.spec import STEPS, PythonSkill, Skill, SkillStep, Step, ToolStep, YamlSkill
 from sealift_agent.tools import check as tool_check
 from sealift_agent.tools import site_keys
-from sealift_agent.tools.kinds import knowledge
-from sealift_agent.tools.spec import KINDS, Tool
+from sealift_agent.tools.spec import KINDS, Tool, implied_tools
 
 Kind = TypeVar("Kind", bound=Section)
 
@@ -111,7 +110,7 @@ class Catalog:
                 self._invalid_tools.add(self.tools.pop(name).name)
 
     def _add_implied_tools(self) -> None:
-        for name, tool in knowledge.implied_tools(self._config, self.tools).items():
+        for name, tool in implied_tools(self._config, self.tools).items():
             if self.tools.setdefault(name, tool) is not tool:
                 self._problems.append(f"collections: another tool is named {name}, so add a tool with `knowledge`")
 

@@ -99,12 +99,12 @@ class Approvals:
         """Repeating a decision changes nothing, because a callback and a poll may both deliver it."""
         if isinstance(approver, User):
             self.approvers.require_approver(approver, "decide on a request")
-            self.find(approval_id, approver)
         self._expire([approval_id])
         name = approver.name if isinstance(approver, User) else approver
         self._outbox.require_writable()
         with self._records.transaction("decision", Lock.APPROVALS) as transaction:
-            approval = _found(transaction.approvals.find(approval_id))
+            viewer = approver if isinstance(approver, User) else None
+            approval = self._if_visible(transaction.approvals.find(approval_id), viewer)
             if is_same_person(name.removeprefix(WORKFLOW), approval.requester):
                 raise Failure("forbidden", "You cannot decide on your own request. Ask another approver.")
             if approval.status != "pending" and _decision_of(name, approval) == decision:
@@ -124,10 +124,7 @@ class Approvals:
         raise Failure("tool_changed", message)
 
     def find(self, approval_id: str, user: User | None = None) -> Row:
-        """Only the requester and the tool's approvers see a request."""
-        approval = _found(self._store.approvals.find(approval_id))
-        is_visible = user is None or approval.requester == user.name or self.approvers.may_decide(user, approval)
-        return _found(approval if is_visible else None)
+        return self._if_visible(self._store.approvals.find(approval_id), user)
 
     def page(self, user: User, status: str = "pending", offset: int = 0, limit: int = PAGE_SIZE) -> Sequence[Row]:
         self.expire_overdue()
@@ -137,6 +134,12 @@ class Approvals:
         """While the clock is not trusted, a request expires only when someone tries to decide it or run it."""
         if self._store.approvals.overdue(1) and self._store.clock.is_trusted():
             self._expire(None)
+
+    def _if_visible(self, approval: Row | None, user: User | None) -> Row:
+        """Only the requester and the tool's approvers see a request."""
+        if approval and (user is None or approval.requester == user.name or self.approvers.may_decide(user, approval)):
+            return approval
+        raise Failure("not_found", "There is no approval request with this id.")
 
     def _expire(self, among: Collection[str] | None) -> None:
         while among != [] and self._store.approvals.overdue(1, among):
@@ -242,9 +245,3 @@ def _matching(earlier: Sequence[Row], position: str, digest: str, arguments: Jso
     ]
     refused = [each for each in earlier if each.status in _REFUSED and json.loads(each.arguments) == arguments]
     return next(iter(claimed + same_call + refused), None)
-
-
-def _found(approval: Row | None) -> Row:
-    if approval is None:
-        raise Failure("not_found", "There is no approval request with this id.")
-    return approval

@@ -46,11 +46,12 @@ def problems(tool: Tool, tools: dict[str, Tool], config: Config) -> Iterator[Pro
 
 
 def _limit_problems(tool: Tool, tools: dict[str, Tool]) -> Iterator[Problem]:
-    for other in tools.values():
-        if not tool.system or other.system != tool.system:
-            continue
-        for key in _SHARED_LIMITS & tool.model_fields_set & other.model_fields_set:
-            if getattr(tool, key) != getattr(other, key):
+    if not tool.system:
+        return
+    for key in _SHARED_LIMITS & tool.model_fields_set:
+        value = getattr(tool, key)
+        for other in tools.values():
+            if other.system == tool.system and getattr(other, key) != value and key in other.model_fields_set:
                 conflict = f'{tool.name} and {other.name} set different {key} values for the system "{tool.system}".'
                 yield (key,), f"{conflict} Give them the same one."
 

@@ -3,26 +3,11 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from sealift_agent.config import Config
 from sealift_agent.schemas import Json
 from sealift_agent.tools.kinds import Call
-from sealift_agent.tools.spec import KnowledgeTool, Tool
+from sealift_agent.tools.spec import KnowledgeTool
 
 Search = Callable[[Sequence[str], Call], Awaitable[Json]]
-
-
-def implied_tools(config: Config, tools: dict[str, Tool]) -> dict[str, Tool]:
-    """An agent with collections and no `knowledge` tool gets one that searches them all."""
-    if not config.collections or any(isinstance(tool, KnowledgeTool) for tool in tools.values()):
-        return {}
-    topics = "; ".join(each.description or name for name, each in config.collections.items())
-    tool = {
-        "name": "search_documents",
-        "description": f"Answer a question from the documents: {topics}",
-        "knowledge": list(config.collections),
-        "roles": sorted({role for each in config.collections.values() for role in each.roles}),
-    }
-    return {"search_documents": KnowledgeTool.model_validate(tool)}
 
 
 class KnowledgeClient:

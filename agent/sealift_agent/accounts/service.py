@@ -2,66 +2,37 @@
 
 import hashlib
 import math
-import re
 import secrets
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from enum import StrEnum
 from typing import Any, NamedTuple
 
 from sealift_agent import values
-from sealift_agent.audit.approvals import withdraw_requests_of
+from sealift_agent.accounts.provider import ProviderClaims, is_up_to_date, save_claims
+from sealift_agent.accounts.removal import remove_user
+from sealift_agent.accounts.sources import Source, similar_user, source_of
+from sealift_agent.accounts.validation import (
+    AccountError,
+    expiry,
+    is_email,
+    require_local,
+    require_same_account,
+    require_user,
+    validate_email,
+    validate_names,
+)
 from sealift_agent.audit.log import AuditLog
 from sealift_agent.audit.outbox import Outbox
 from sealift_agent.errors import Failure, UsageError
 from sealift_agent.records.restore import Records
-from sealift_agent.store.clock import DAY
 from sealift_agent.store.database import Lock, Store, Transaction
 from sealift_agent.store.executor import Row
-from sealift_agent.users import User, is_same_person
+from sealift_agent.users import User
 
 TOKEN_PREFIX, PERSONAL_TOKEN_PREFIX = "sl_", "slp_"
 MAX_LOGIN_SECONDS = 8 * 3600
-MAX_TOKEN_DAYS = 3650
-_NAME = re.compile(r"\w[\w.@-]{0,127}")
-_EMAIL = re.compile(r"""[^\s@<>(),;:"\\\[\]]{1,64}@[\w.-]{1,253}""")
 _LOCKS = (Lock.USERS, Lock.TASKS, Lock.APPROVALS)  # a removal also ends the user's tasks and requests
-
-
-class Source(StrEnum):
-    """Who says that a user is who they claim to be. A name belongs to one source at a time."""
-
-    LOCAL = "token"
-    PROVIDER = "provider"
-    LDAP = "ldap"
-
-
-_SOURCE_NAMES = {
-    Source.LOCAL: "`sealift-agent user add`",
-    Source.PROVIDER: "the identity provider",
-    Source.LDAP: "LDAP",
-}
-
-
-class AccountError(UsageError):
-    """A change of a user that was refused. The console translates its `code`."""
-
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(message)
-        self.code = code
-
-
-class ProviderClaims(NamedTuple):
-    """What a verified JWT, or the LDAP directory, says about a person."""
-
-    name: str
-    roles: list[str]
-    subject: str | None
-    issued: float
-    expires: float
-    email: str | None = None
-    source: Source = Source.PROVIDER
 
 
 class Person(NamedTuple):
@@ -87,11 +58,11 @@ class Accounts:
         self, name: str, roles: list[str], by: User | str, *, email: str | None = None, days: float | None = None
     ) -> str:
         """Returns the token, which cannot be shown again. It expires after `days`, if that is given."""
-        _validate(name, *roles)
-        _validate_email(email)
-        token, expires = _new_token(TOKEN_PREFIX), _expiry(days)
+        validate_names(name, *roles)
+        validate_email(email)
+        token, expires = _new_token(TOKEN_PREFIX), expiry(days)
         with self._change("user:add", name, by, roles=roles) as transaction:
-            if other := transaction.users.find(name) or _similar_user(transaction, name, Source.LOCAL):
+            if other := transaction.users.find(name) or similar_user(transaction, name, Source.LOCAL):
                 message = f"The user {other.name} already exists. Choose another name, or remove that user first."
                 raise AccountError("user_exists", message)
             transaction.users.add(name, " ".join(roles), _hash(token))
@@ -105,26 +76,26 @@ class Accounts:
         """
         token = _new_token(TOKEN_PREFIX)
         with self._change("user:rotate_token", name, by) as transaction:
-            user = _require_local(transaction, name)
+            user = require_local(transaction, name)
             days = user.token_days if days is None else days
-            transaction.users.set_token(name, _hash(token), days, _expiry(days))
+            transaction.users.set_token(name, _hash(token), days, expiry(days))
         return token
 
     def set_roles(self, name: str, roles: list[str], by: User | str) -> None:
-        _validate(*roles)
+        validate_names(*roles)
         with self._change("user:set_roles", name, by, roles=roles) as transaction:
-            _require_local(transaction, name)
+            require_local(transaction, name)
             transaction.users.set_roles(name, " ".join(roles))
 
     def set_email(self, name: str, email: str | None, by: User | str) -> None:
-        _validate_email(email)
+        validate_email(email)
         with self._change("user:set_email", name, by, email=email) as transaction:
-            _require_local(transaction, name)
+            require_local(transaction, name)
             transaction.users.update(name, email=email or None)
 
     def remove(self, name: str, by: User | str) -> None:
         with self._change("user:remove", name, by) as transaction:
-            self._remove(transaction, _require_user(transaction, name))
+            remove_user(transaction, require_user(transaction, name), self._outbox)
 
     # Who the users are. People of the identity provider or LDAP are known once they have signed in.
 
@@ -149,13 +120,13 @@ class Accounts:
         """Returns the token. The person's earlier one stops working."""
         token = _new_token(PERSONAL_TOKEN_PREFIX)
         with self._change("user:issue_token", user.name, user) as transaction:
-            account = _require_same_account(transaction, user)
-            transaction.users.set_personal_token(account.name, _hash(token), _expiry(days))
+            account = require_same_account(transaction, user)
+            transaction.users.set_personal_token(account.name, _hash(token), expiry(days))
         return token
 
     def revoke_personal_token(self, user: User) -> None:
         with self._change("user:revoke_token", user.name, user) as transaction:
-            transaction.users.set_personal_token(_require_same_account(transaction, user).name, None, None)
+            transaction.users.set_personal_token(require_same_account(transaction, user).name, None, None)
 
     # Authentication
 
@@ -178,12 +149,12 @@ class Accounts:
 
     def accept_provider_claims(self, claims: ProviderClaims) -> User:
         """The roles in a user's newest claims also limit their older JWTs, their logins and their waiting tasks."""
-        if claims.email and not _is_email(claims.email):
+        if claims.email and not is_email(claims.email):
             claims = claims._replace(email=None)
         row = self._store.users.find(claims.name)
-        if row is None or not _is_up_to_date(row, claims):
+        if row is None or not is_up_to_date(row, claims):
             with self._store.transaction(*_LOCKS) as transaction:
-                row = self._save_provider_claims(transaction, claims)
+                row = save_claims(transaction, claims, self._outbox)
         return _limited_to(_as_user(row), claims.roles)
 
     def log_in(self, user: User, seconds: float) -> str:
@@ -215,108 +186,13 @@ class Accounts:
             with self._records.transaction("user", *_LOCKS) as transaction:
                 before = transaction.users.find(name)
                 yield transaction
-                account_id = (before or _require_user(transaction, name)).id
+                account_id = (before or require_user(transaction, name)).id
                 done = self._audit.event(step, "success", user=by, name=name, account_id=account_id, **facts)
                 self._outbox.add(transaction, done)
         except (UsageError, Failure):
             self._audit.try_record(step, "error", user=by, name=name, **facts)
             raise
         self._records.sync_accounts()
-
-    def _remove(self, transaction: Transaction, user: Row) -> None:
-        withdraw_requests_of(user.name, transaction, self._outbox)
-        transaction.users.remove(user.name, user.id)
-
-    def _save_provider_claims(self, transaction: Transaction, claims: ProviderClaims) -> Row:
-        name, roles = claims.name, " ".join(claims.roles)
-        row = transaction.users.find(name)
-        holder = row or _similar_user(transaction, name, claims.source)
-        if holder and source_of(holder) != claims.source:
-            raise Failure(
-                "unauthorized",
-                f"The name {holder.name} belongs to a user from {_SOURCE_NAMES[source_of(holder)]}. "
-                "An operator can free the name with `sealift-agent user remove`.",
-            )
-        if row is None and claims.issued < int(transaction.users.provider_user_removed_at(name)):
-            raise Failure("unauthorized", "This token was issued before its user was removed. Sign in again.")
-        if row and _is_another_person(row, claims):
-            if claims.issued <= row.issued:
-                raise Failure("unauthorized", f"The identity provider has since given the name {name} to someone else.")
-            self._remove(transaction, row)
-            removed = self._audit.event("user:remove", "success", user="provider:", name=name, account_id=row.id)
-            self._outbox.add(transaction, removed)
-            row = None
-        if row is None:
-            transaction.users.add_from_provider(name, roles, claims.issued, claims.source)
-        transaction.users.update_from_provider(name, roles, claims.issued, claims.subject)
-        if claims.email and (row is None or claims.issued >= row.issued):
-            transaction.users.update(name, email=claims.email)
-        return _require_user(transaction, name)
-
-
-def source_of(row: Row) -> Source:
-    return Source.LOCAL if row.token_sha256 else Source(row.source or Source.PROVIDER)
-
-
-def _similar_user(transaction: Transaction, name: str, source: Source) -> Row | None:
-    """A user of another source whose name differs only in capitals. People and other systems would confuse the two."""
-    similar = (row for row in transaction.users.all() if is_same_person(row.name, name))
-    return next((row for row in similar if source_of(row) != source), None)
-
-
-def _is_another_person(row: Row, claims: ProviderClaims) -> bool:
-    return bool(row.subject and claims.subject and row.subject != claims.subject)
-
-
-def _is_up_to_date(row: Row, claims: ProviderClaims) -> bool:
-    if source_of(row) != claims.source or (claims.subject and claims.subject != row.subject):
-        return False
-    is_the_same = row.roles.split() == claims.roles and claims.email in (None, row.email)
-    return bool(row.issued > claims.issued or (row.issued == claims.issued and is_the_same))
-
-
-def _require_user(transaction: Transaction, name: str) -> Row:
-    if (row := transaction.users.find(name)) is None:
-        raise AccountError("no_such_user", f"There is no user {name}. `sealift-agent user list` shows all users.")
-    return row
-
-
-def _require_local(transaction: Transaction, name: str) -> Row:
-    if (source := source_of(row := _require_user(transaction, name))) != Source.LOCAL:
-        message = f"{name} signs in through {_SOURCE_NAMES[source]}. Change this user there."
-        raise AccountError("managed_elsewhere", message)
-    return row
-
-
-def _require_same_account(transaction: Transaction, user: User) -> Row:
-    if (row := transaction.users.find(user.name)) is None or row.id != user.id:
-        raise Failure("unauthorized", "This user has been removed.")
-    if source_of(row) == Source.LOCAL:
-        raise Failure("forbidden", "You already have a token. Ask the agent's operator if you need a new one.")
-    return row
-
-
-def _validate(*words: str) -> None:
-    for word in words:
-        if not _NAME.fullmatch(word):
-            message = f"{word!r} is not a valid name or role. Use up to 128 letters, digits, and `.@_-`."
-            raise AccountError("invalid_name", message)
-
-
-def _is_email(text: str) -> bool:
-    return text.isprintable() and bool(_EMAIL.fullmatch(text))
-
-
-def _validate_email(email: str | None) -> None:
-    if email and not _is_email(email):
-        raise AccountError("invalid_email", f"{email!r} is not a mail address. Give one such as ann@corp.example.")
-
-
-def _expiry(days: float | None) -> float | None:
-    if days is not None and not 0 <= days <= MAX_TOKEN_DAYS:
-        message = f"A token can last up to {MAX_TOKEN_DAYS} days. For a token that never expires, give 0."
-        raise AccountError("invalid_lifetime", message)
-    return time.time() + days * DAY if days else None
 
 
 def _as_user(row: Row) -> User:

@@ -1,4 +1,4 @@
-"""`sealift-agent check-settings` and `check-connections`. The runtime runs them for each change, and for `doctor`."""
+"""`sealift-agent check-connections`. The runtime runs it for `doctor`."""
 
 import argparse
 import asyncio
@@ -11,44 +11,21 @@ from sealift_agent import health_socket, http_client, redaction
 from sealift_agent.audit import syslog
 from sealift_agent.background.notices import channels
 from sealift_agent.commands.startup import Output, ignore_foreign_variables, load_config
-from sealift_agent.config import Config, read_secret
+from sealift_agent.config import Config
 from sealift_agent.config.notices import NoticeChannel
-from sealift_agent.errors import AgentError, Failure, UsageError
+from sealift_agent.errors import AgentError, Failure
 from sealift_agent.mail import MailServer
 from sealift_agent.model.client import Model
 from sealift_agent.model.prompts import chat_message
 from sealift_agent.model.servers import Server
 from sealift_agent.sign_in.service import open_directory, open_provider
 from sealift_agent.skills.catalog import Catalog
-from sealift_agent.tools import private
 from sealift_agent.tools.toolbox import Toolbox
 
 _TIMEOUT = 10  # seconds
 _MODEL_TIMEOUT = 45  # the runtime waits 60
 
 Finding = dict[str, str]
-
-
-def check_settings(arguments: argparse.Namespace) -> Output:
-    """Only the files that the site's values name. One that the signed config names may be put there later."""
-    config = load_config(arguments)
-    catalog, given = Catalog(config), config.site.overrides
-    if config.tls_cert_path and config.tls_key_path and given.keys() & {"tls_cert_path", "tls_key_path"}:
-        from sealift_agent.api.tls import ServerCertificate
-
-        ServerCertificate(config.tls_cert_path, config.tls_key_path)
-    if config.jwt_keys_path and "jwt_keys_path" in given:
-        from sealift_agent.sign_in import jwt
-
-        jwt.load_keys(config.jwt_keys_path)
-    used = private.secret_files(config, catalog.tools.values())
-    for name, path in config.site.secret_paths.items():
-        try:
-            if Path(path).resolve() in used:
-                read_secret(Path(path))
-        except Failure as failure:
-            raise UsageError(f"{name}: {failure}") from failure
-    return {}, "The settings are valid."
 
 
 def check_connections(arguments: argparse.Namespace) -> Output:
