@@ -213,7 +213,8 @@ def history(site, _, size):
     timed_command(site, "audit verify", "audit", "verify")
     timed_command(site, "audit trace", "audit", "trace", "old7")
     moved = Site(site.folder.with_name(f"moved-{size}"))
-    shutil.copytree(site.state, moved.state)
+    moved.as_user()
+    routes.age(moved, 5000 * size)
     with postgres() as server:
         moved.database = new_database(server)
         moved.configure()

@@ -5,10 +5,12 @@ import json
 import re
 import shutil
 import subprocess
+import threading
 import time
 from contextlib import closing, suppress
 from functools import partial
 from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from figures import TOP, record_median
 from race import ENV, WORK, free_port, in_turns
@@ -18,13 +20,22 @@ SKILL, PARAMS = "maintain", {"script": "disk_usage"}  # of ops-desk; it runs a P
 GREETING = "{name: greet, description: Greet, steps: [{format: Hello}]}"
 
 
-def without_models(recipe):
-    """A copy of the recipe's agent. A server that is never asked stands in for each model."""
+class StandIn(BaseHTTPRequestHandler):
+    """For the model servers and the tools' systems, which the agent only probes. It answers 501 to everything."""
+
+    def log_message(self, *_):
+        pass
+
+
+def without_models(recipe, stand_in):
+    """A copy of the recipe's agent, with the address `stand_in` for each model and each HTTP tool."""
     folder, port = FOLDER / recipe, free_port()
     shutil.copytree(TOP / "recipes" / recipe, folder)
     text = re.sub(r"(?m)^port: .*\n", "", (folder / "config.yaml").read_text())
-    text = re.sub(r"(?m)^(model|embedding)\w*_path: .*", rf"\1_endpoints: http://127.0.0.1:{free_port()}", text)
+    text = re.sub(r"(?m)^(model|embedding)\w*_path: .*", rf"\1_endpoints: {stand_in}", text)
     (folder / "config.yaml").write_text(f"port: {port}\n{text}")
+    if (tools := folder / "tools.yaml").exists():
+        tools.write_text(re.sub(r"https?://[^/\s]+", stand_in, tools.read_text()))
     (folder / "state/logs").mkdir(parents=True)
     return folder, port
 
@@ -70,7 +81,10 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
     shutil.rmtree(FOLDER, ignore_errors=True)
-    (hello, hello_port), (desk, desk_port) = without_models("hello"), without_models("ops-desk")
+    server = ThreadingHTTPServer(("127.0.0.1", 0), StandIn)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    stand_in = f"http://127.0.0.1:{server.server_port}"
+    (hello, hello_port), (desk, desk_port) = without_models("hello", stand_in), without_models("ops-desk", stand_in)
     greeter = shutil.copytree(hello, FOLDER / "greeter")  # hello has no skill to run
     (greeter / "skills/greet").mkdir(parents=True)
     (greeter / "skills/greet/skill.yaml").write_text(GREETING)
