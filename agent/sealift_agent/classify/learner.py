@@ -24,6 +24,7 @@ _SPELLING_WIDTH = 1024
 _SPELLING_CHARACTERS = 500  # from the start of a text
 _FREQUENCY_BUCKETS = 1 << 18
 _CALIBRATION_EXAMPLES = 2000
+_BATCH = 100  # examples that are compared with all the others in one pass over their vectors
 
 
 class Prediction(NamedTuple):
@@ -50,38 +51,43 @@ class Learner:
         self.estimated_accuracy = float((scores.argmax(axis=1) == truth).mean())
 
     def predict(self, text: str, vector: Vectors) -> Prediction:
-        scores, neighbours = self._scores(normalized(vector - self._centre), self._spelling(_ngrams(text)))
+        vector = normalized(vector - self._centre)
+        neighbours = _highest(self._vectors @ vector, min(_NEIGHBOURS, len(self._vectors)))
+        scores = self._scores(vector, self._spelling(_ngrams(text)), neighbours)
         probabilities = self._calibration.probabilities(scores)
         ranked = {self._labels[at]: float(probabilities[at]) for at in np.argsort(-probabilities, kind="stable")}
         return Prediction(ranked, [self._examples[at] for at in neighbours])
 
-    def _scores(
-        self, vector: Vectors, spelling: Vectors, left_out: int | None = None
-    ) -> tuple[Scores, NDArray[np.intp]]:
-        """Each label's score, from about 0 to 1, and the examples that were used."""
-        similarities = self._vectors @ vector
-        if left_out is not None:
-            similarities[left_out] = -np.inf
-        count = min(_NEIGHBOURS, len(similarities) - (left_out is not None))
-        neighbours = np.argpartition(-similarities, count - 1)[:count]
-        neighbours = neighbours[np.argsort(-similarities[neighbours])]
+    def _scores(self, vector: Vectors, spelling: Vectors, neighbours: NDArray[np.intp]) -> Scores:
+        """Each label's score, from about 0 to 1."""
         vectors = np.vstack([self._vectors[neighbours], vector])
         spellings = np.vstack([self._spellings[neighbours], spelling], dtype=np.float32)
         mixed = (1 - _SPELLING_WEIGHT) * (vectors @ vectors.T) + _SPELLING_WEIGHT * (spellings @ spellings.T)
         kernel = np.exp(_KERNEL_SHARPNESS * (mixed - 1))
-        weights = np.linalg.solve(kernel[:-1, :-1] + _RIDGE * np.eye(count), kernel[-1, :-1])
-        return np.bincount(self._targets[neighbours], weights, len(self._labels)).astype(float), neighbours
+        weights = np.linalg.solve(kernel[:-1, :-1] + _RIDGE * np.eye(len(neighbours)), kernel[-1, :-1])
+        return np.bincount(self._targets[neighbours], weights, len(self._labels)).astype(float)
 
     def _held_out_scores(self) -> tuple[Scores, NDArray[np.intp]]:
         """The scores that a sample of the examples get from all the others, and their true labels."""
         sample = np.random.default_rng(0).permutation(len(self._targets))[:_CALIBRATION_EXAMPLES]
-        scores = [self._scores(self._vectors[at], self._spellings[at].astype(np.float32), at)[0] for at in sample]
+        count, scores = min(_NEIGHBOURS, len(self._vectors) - 1), []
+        for batch in np.split(sample, range(_BATCH, len(sample), _BATCH)):
+            for at, similarities in zip(batch, self._vectors[batch] @ self._vectors.T, strict=True):
+                similarities[at] = -np.inf
+                spelling = self._spellings[at].astype(np.float32)
+                scores.append(self._scores(self._vectors[at], spelling, _highest(similarities, count)))
         return np.array(scores), self._targets[sample]
 
     def _spelling(self, hashes: NDArray[np.uint32]) -> Vectors:
         """TF-IDF of character n-grams, made short with the hashing trick."""
         weights = self._rarities[hashes % _FREQUENCY_BUCKETS] * np.where(hashes >> 31, 1, -1)
         return normalized(np.bincount((hashes >> 20) % _SPELLING_WIDTH, weights, _SPELLING_WIDTH).astype(np.float32))
+
+
+def _highest(similarities: Vectors, count: int) -> NDArray[np.intp]:
+    """Their indexes, the highest first."""
+    chosen = np.argpartition(-similarities, count - 1)[:count]
+    return chosen[np.argsort(-similarities[chosen])]
 
 
 def _ngrams(text: str) -> NDArray[np.uint32]:
