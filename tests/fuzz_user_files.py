@@ -13,6 +13,7 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import httpx
 import yaml
@@ -43,7 +44,7 @@ from sealift_agent.importing.drafts import Draft, Drafts, UnsupportedError
 from sealift_agent.importing.openapi_document import OpenApiDocument
 from sealift_agent.knowledge.checking import Checker
 from sealift_agent.knowledge.problems import UnreadableError
-from sealift_agent.knowledge.readers import formats
+from sealift_agent.knowledge.readers import formats, ocr
 from sealift_agent.knowledge.readers.blocks import Heading, Paragraph
 from sealift_agent.knowledge.readers.passages import passages
 from sealift_agent.knowledge.terms import hashed_terms
@@ -341,7 +342,7 @@ def excel_sheet(data):
 
 @parser("BT /F 16 Tf 20 200 Td (Rules) Tj /F 9 Tf 0 -20 Td (The limit is-) Tj 0 -11 Td (high.) Tj ET")
 def pdf_page(data):
-    """The page always has some text, so that no OCR runs."""
+    """OCR is left out, because Tesseract takes seconds for a page."""
     objects = [
         b"<</Pages 2 0 R>>",
         b"<</Kids[3 0 R]/Count 1>>",
@@ -349,7 +350,8 @@ def pdf_page(data):
         b"<<>>stream\nBT /F 9 Tf 20 20 Td (Draft) Tj ET %b\nendstream" % data,
     ]
     body = b"".join(b"%d 0 obj %b endobj\n" % each for each in enumerate(objects, 1))
-    _read_document("a.pdf", b"%%PDF-1.4\n%btrailer<</Root 1 0 R>>" % body)
+    with mock.patch.object(ocr, "recognise", return_value=[]):
+        _read_document("a.pdf", b"%%PDF-1.4\n%btrailer<</Root 1 0 R>>" % body)
 
 
 @parser(

@@ -97,6 +97,7 @@ def test_a_megabyte_that_never_closes_ends(name, opening):
         ("compose_file", b"5000", b":"),
         ("env_file", b"v", b" "),
         ("cited_answer", b"limit", b" "),
+        ("cited_answer", b"limit", b"9"),
         ("html_document", b"<div>", b"<font>"),
     ],
 )

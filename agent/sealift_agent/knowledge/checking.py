@@ -111,7 +111,7 @@ def _sentences_with_marks(answer: str, is_complete: bool) -> Iterator[str]:
 
 def _says_something(text: str) -> bool:
     """The model may end with a list of sources of its own, which is replaced."""
-    return bool(re.sub(r"(?i)\W|sources?|来源|\d+[\]】]", "", text))
+    return bool(re.sub(r"(?i)\W|sources?|来源|(?<!\d)\d+[\]】]", "", text))
 
 
 def _evidence(text: str) -> _Evidence:
