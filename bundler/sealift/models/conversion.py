@@ -31,8 +31,10 @@ def install_converter(cache: Cache, pinned: conda.Environment) -> Path:
     return conda.install_tools(cache, pinned, "the model converter (PyTorch, about 350 MB)")
 
 
-def environment(home: Path) -> dict[str, str]:
-    return process.CLEAN_ENV | {"HOME": str(home), "HF_HUB_OFFLINE": "1"}
+def environment(cache: Cache, home: Path) -> dict[str, str]:
+    """PyTorch comes with no bytecode. What one run compiles is kept for the next, outside the converter's entry."""
+    bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(cache.area("converter-bytecode"))}
+    return process.CLEAN_ENV | bytecode | {"HOME": str(home), "HF_HUB_OFFLINE": "1"}
 
 
 def convert(
@@ -59,7 +61,8 @@ def convert(
             arguments = [wrapper, engine.source(), str(encoder.passage_token_offset), "--no-lazy", "--outtype", "f16"]
         python = install_converter(engine.cache, converter) / "bin" / "python"
         say(f"converting {title} to GGUF")
-        env = environment(work)
+        # transformers reads only the config and the tokenizer here, so it need not import PyTorch's compiler.
+        env = environment(engine.cache, work) | {"USE_TORCH": "0"}
         process.run([python, "-s", *arguments, folder, "--outfile", out / _GGUF], f"converting {title}", env=env)
 
     key = [weights.identity, base and base.identity, title, engine.pinned.sha256, conda.pins(converter)]

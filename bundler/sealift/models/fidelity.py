@@ -77,7 +77,8 @@ class FidelityGate:
             python = conversion.install_converter(engine.cache, converter) / "bin" / "python"
             files = [work / "model", work / "inputs.json", out / "outputs.json"]
             say(activity := f"running the original {self._name} in PyTorch")
-            process.run([python, "-s", _SCRIPT, self._purpose, *files], activity, env=conversion.environment(work))
+            env = conversion.environment(engine.cache, work)
+            process.run([python, "-s", _SCRIPT, self._purpose, *files], activity, env=env)
 
         key = [weights.identity, self._purpose, inputs, conda.pins(converter), file_sha256(_SCRIPT)]
         return json.loads((engine.cache.get_or_make("original-outputs", key, make) / "outputs.json").read_text())
