@@ -43,8 +43,9 @@ def test_users_answers_sessions_unfinished_tasks_and_the_log_of_0_1_0_are_kept(s
 @pytest.mark.parametrize(
     ("site", "made_on"), [("sqlite", "sqlite"), ("postgres", "postgres"), ("postgres", "sqlite")], indirect=["site"]
 )
-def test_approvals_that_waited_under_0_2_0_are_decided_and_their_tasks_finish(site, backend, made_on):
-    facts = unpack(site, backend, f"agent-state-0.2.0-{made_on}.tar.gz")
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
+def test_approvals_that_waited_are_decided_and_their_tasks_finish(site, backend, made_on, release):
+    facts = unpack(site, backend, f"agent-state-{release}-{made_on}.tar.gz")
     site._tokens |= facts["tokens"]
     if made_on == "postgres":
         postgres_program("psql", site.database, "-v", "ON_ERROR_STOP=1", "-f", site.folder / "dump.sql")
@@ -67,5 +68,8 @@ def test_approvals_that_waited_under_0_2_0_are_decided_and_their_tasks_finish(si
     assert site.get("/approvals", "leaver").status_code == 401 and site.get("/unknowns", "boss").json() == []
     del site._tokens["leaver"]  # the name is given to someone else
     assert site.get(f"/tasks/{facts['leavers']['task_id']}", "leaver").status_code == 404
-    assert not any(line["step_name"] == "state:restored" for line in site.audit())
-    site.command("audit", "verify")
+    if release == "0.2.0":
+        assert not any(line["step_name"] == "state:restored" for line in site.audit())
+        site.command("audit", "verify")
+    else:  # a later state notices that it was unpacked from a copy, so only the original's head proves the log whole
+        site.command("audit", "verify", "--head", site.folder / "head.json")

@@ -34,3 +34,12 @@ def test_a_root_of_format_1_starts_goes_back_and_goes_on(tmp_path):
     assert runtime("start", *root).stdout.endswith("3.0.0 limit: 45\n")
     actions = [entry["action"] for entry in runtime("status", *root, "--json").json["history"]]
     assert actions[-3:] == ["stage", "rollback", "activate"]
+
+
+def test_a_root_of_0_3_0_keeps_its_site_values_and_its_setup(tmp_path):
+    """Its two releases share files, and have a setup step, an address and a secret."""
+    run("tar", "-xpf", RELEASED / "root-0.3.0.tar.gz", "-C", tmp_path)
+    root = "--root", tmp_path
+    assert runtime("start", *root).stdout == "https://erp.example [redacted] 1 set-up 2.0.0\n"
+    runtime("rollback", *root)
+    assert runtime("start", *root).stdout == "https://erp.example [redacted] 1 set-up 1.0.0\n"
