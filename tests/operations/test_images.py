@@ -260,7 +260,7 @@ def test_each_kind_of_archive_gives_the_same_image(project, shop, images, env):
         ("{archive: a.tar, image: a}", "exactly one of"),
         ("{archive: absent.tar}", "absent.tar does not exist"),
         ("{archive: config.yaml}", "is not a tar file"),
-        ("{archive: cut.tar}", "is cut short"),
+        ("{archive: cut.tar}", "is damaged or cut short"),
         ("{archive: flipped.tar}", "is damaged"),
         ("{archive: exported.tar}", "`docker export`"),
         ("{archive: arm.tar, name: a}", "is for linux/arm64, but the release is for linux/amd64"),
