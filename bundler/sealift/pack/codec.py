@@ -17,6 +17,8 @@ _DENSE = 0.955  # quantized weights and compressed files, which are stored uncom
 _NO_REPEATS = 0.7  # 16-bit weights, for which the slower compressor gains nothing
 _SMALL_FILES = 0.3  # assumed, not sampled
 
+_FAST_LEVEL = 2
+_FAST_MEMORY_LEVEL = 5  # shorter blocks than the default's, whose codes fit their content better
 _FAST_PENALTY = 0.12  # ISA-L is five times as fast as zlib-ng, and its output this much larger than gzip's
 _ALLOWANCE = 0.044  # over gzip's size; the rest of the promised 5% is for the tables and the estimate's error
 
@@ -47,7 +49,7 @@ def for_large_chunk(chunk: memoryview, chosen: Deflate) -> Deflate | None:
 
 
 def fast(content: bytes | memoryview) -> bytes:
-    compressor = isal_zlib.compressobj(2, isal_zlib.DEFLATED, -15)
+    compressor = isal_zlib.compressobj(_FAST_LEVEL, isal_zlib.DEFLATED, -15, _FAST_MEMORY_LEVEL)
     return compressor.compress(content) + compressor.flush(isal_zlib.Z_SYNC_FLUSH)
 
 
@@ -59,8 +61,8 @@ def small(content: bytes | memoryview) -> bytes:
 
 
 def identity(deflate: Deflate) -> list[str]:
-    """What decides the compressed bytes: the libraries' versions."""
-    names = ["isal", isal.__version__, isal.ISAL_VERSION or ""]
+    """What decides the compressed bytes: the libraries' versions and settings."""
+    names = ["isal", isal.__version__, isal.ISAL_VERSION or "", str(_FAST_LEVEL), str(_FAST_MEMORY_LEVEL)]
     if deflate is small:
         import zlib_ng
 
