@@ -160,7 +160,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--turns", type=int, default=2, help="of each conversation")
-    parser.add_argument("--tokens", type=int, default=12, help="the longest answer in a conversation")
+    parser.add_argument("--tokens", type=int, default=48, help="the longest answer in a conversation")
     parser.add_argument("--model", type=absolute, metavar="GGUF", help="default: SmolLM3-3B as Q4_K_M")
     parser.add_argument("--engine", type=absolute, metavar="LLAMA_SERVER", help="for the agent")
     parser.add_argument("--threads", type=int, help="default: each server's own choice")
