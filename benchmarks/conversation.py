@@ -5,6 +5,8 @@ cited answer, the agent's time includes its search and its check, and the peers 
 Every round has new questions, and decoding is greedy. Answers may still differ in length, so the agent goes first, and
 a peer is stopped after as many tokens as the agent wrote. A peer that writes fewer has the advantage.
 
+An agent with documents tunes its engine for long prompts, so it runs the conversations too, after one without.
+
 The texts are XQuAD if the variable XQUAD names its folder. See chat_texts.py.
 """
 
@@ -34,7 +36,7 @@ from embedding_models import MULTILINGUAL, pipeline_for, prepared
 from support import wait_for
 
 PEOPLE = 8
-OURS = "sealift"
+OURS, WITH_DOCUMENTS = "sealift", "with documents"
 TARGETS = {"Ollama": 2, "llama-server": 1}
 
 
@@ -64,12 +66,15 @@ def converse(server, scripts, limits, users=(None,) * PEOPLE):
         return [answer for answers in pool.map(talk, range(PEOPLE)) for answer in answers]
 
 
-def conversation_round(site, peers, scripts, max_tokens):
-    users = [site.as_user(f"person-{number}") for number in range(PEOPLE)]
-    limits = [max_tokens] * sum(map(len, scripts))
-    ours = timed(converse, ChatServer(site.http, {"model": "agent-chat"}), scripts, limits, users)
-    limits = [answer.tokens for answer in ours.answers]
-    return {OURS: ours} | {name: timed(converse, server, scripts, limits) for name, server in peers.items()}
+def conversation_round(sites, peers, scripts, max_tokens):
+    def run(site, limits):
+        users = [site.as_user(f"person-{number}") for number in range(PEOPLE)]
+        return timed(converse, ChatServer(site.http, {"model": "agent-chat"}), scripts, limits, users)
+
+    runs = {OURS: run(sites[OURS], [max_tokens] * sum(map(len, scripts)))}
+    limits = [answer.tokens for answer in runs[OURS].answers]
+    runs[WITH_DOCUMENTS] = run(sites[WITH_DOCUMENTS], limits)
+    return runs | {name: timed(converse, server, scripts, limits) for name, server in peers.items()}
 
 
 def complete_search(site, question):
@@ -95,31 +100,32 @@ def shown(title, runs):
     print(f"\n{title}")
     for name, (seconds, answers) in runs.items():
         prompts, written = sum(each.prompt_tokens for each in answers), sum(each.tokens for each in answers)
-        print(f"  {name:<14}{seconds:6.1f} s{prompts:6} prompt and{written:4} answer tokens  {answers[-1].text[:70]!r}")
+        print(f"  {name:<16}{seconds:6.1f} s{prompts:6} prompt and{written:4} answer tokens  {answers[-1].text[:70]!r}")
     sys.stdout.flush()
     return runs
 
 
-def record_rounds(job, rounds, note):
+def record_rounds(job, rounds, note, ours=OURS):
     seconds = {name: [runs[name].seconds for runs in rounds] for name in rounds[0]}
     for name in filter(seconds.__contains__, TARGETS):
-        record_ratio(f"{job} ({name})", seconds[OURS], {name: seconds[name]}, least=TARGETS[name], note=note)
-        print(f"{job}: {median(seconds[name]) / median(seconds[OURS]):.2f}x {name}")
+        record_ratio(f"{job} ({name})", seconds[ours], {name: seconds[name]}, least=TARGETS[name], note=note)
+        print(f"{job}: {median(seconds[name]) / median(seconds[ours]):.2f}x {name}")
 
 
-def conversations(site, peers, texts, arguments):
+def conversations(sites, peers, texts, arguments):
     turns = arguments.turns
     scripts = [asked[:turns] for asked in texts.topics if len(asked) >= turns]
     if len(scripts) < PEOPLE * arguments.rounds:
         sys.exit("There are too few questions for so many rounds and turns.")
     for start in (0, PEOPLE):  # as on a server in use, every slot has the chat template's own system prompt
-        conversation_round(site, peers, [[str(start + number)] for number in range(PEOPLE)], 2)
+        conversation_round(sites, peers, [[str(start + number)] for number in range(PEOPLE)], 2)
     rounds = [
-        shown(f"{PEOPLE} people", conversation_round(site, peers, scripts[at : at + PEOPLE], arguments.tokens))
+        shown(f"{PEOPLE} people", conversation_round(sites, peers, scripts[at : at + PEOPLE], arguments.tokens))
         for at in range(0, PEOPLE * arguments.rounds, PEOPLE)
     ]
     note = f"{texts.name}, {turns} turns each, answers of at most {arguments.tokens} tokens"
     record_rounds("Eight conversations", rounds, note)
+    record_rounds("The same, on an agent with documents", rounds, note, ours=WITH_DOCUMENTS)
 
 
 def cited_answers(site, peers, texts):
@@ -128,7 +134,7 @@ def cited_answers(site, peers, texts):
     record_rounds("A cited answer", rounds, f"{texts.name}, one question a round")
 
 
-def agent_keys(folder, arguments, documents):
+def agent_keys(folder, arguments):
     """The model and the config's lines. The default engine and model are those that the example recipes ship."""
     entry = {"name": "chat", "source": f"hf:{THINKING}", "quantize": "Q4_K_M", "quality": False}
     (engine := folder / "engine").mkdir()
@@ -139,18 +145,21 @@ def agent_keys(folder, arguments, documents):
         for path in locked.llama_cpp().files("x86-64-v3", "avx512-vnni"):
             (engine / path.name).write_bytes(path.read_bytes())
             (engine / path.name).chmod(0o755)
-    (folder / "articles").mkdir()
-    for number, text in enumerate(documents):
-        (folder / f"articles/{number}.md").write_text(text)
     keys = {
         "engine_path": arguments.engine or engine / "llama-server",
         "model_path": model,
-        "embedding_model_path": prepared(MULTILINGUAL, "embedding") / "model.gguf",
         "model_n_threads": arguments.threads,
-        "collections": "{articles: {folder: articles}}",
         "log_level": "error",
     }
     return Path(model), "".join(f"{key}: {value}\n" for key, value in keys.items() if value)
+
+
+def collection_keys(folder, documents):
+    (articles := folder / "articles").mkdir()
+    for number, text in enumerate(documents):
+        (articles / f"{number}.md").write_text(text)
+    embedding = prepared(MULTILINGUAL, "embedding") / "model.gguf"
+    return f"embedding_model_path: {embedding}\ncollections: {{articles: {{folder: {articles}}}}}\n"
 
 
 def main():
@@ -171,18 +180,18 @@ def main():
 
     WORK.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=WORK) as scratch, ExitStack() as stack:
-        model, keys = agent_keys(Path(scratch), arguments, texts.documents)
-        site, peers = stack.enter_context(chat_servers.agent(Path(scratch), keys)), {}
+        model, keys = agent_keys(folder := Path(scratch), arguments)
+        agents = {OURS: keys, WITH_DOCUMENTS: keys + collection_keys(folder, texts.documents)}
+        sites = {name: stack.enter_context(chat_servers.agent(folder / name, each)) for name, each in agents.items()}
+        peers = {}
         if "llama-server" in arguments.peers:
             peers["llama-server"] = stack.enter_context(chat_servers.llama_server(model, arguments.threads))
         if "Ollama" in arguments.peers:
-            peers["Ollama"] = stack.enter_context(
-                chat_servers.ollama(Path(scratch, "ollama"), model, arguments.threads)
-            )
+            peers["Ollama"] = stack.enter_context(chat_servers.ollama(folder / "ollama", model, arguments.threads))
         if arguments.only != "conversation":
-            cited_answers(site, peers, texts)
+            cited_answers(sites[WITH_DOCUMENTS], peers, texts)
         if arguments.only != "cited":
-            conversations(site, peers, texts, arguments)
+            conversations(sites, peers, texts, arguments)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ RECIPE = """
 {name: bench, version: 1, target: rhel8, start: [python, -V], python: {requirements: requirements.in%s}}
 """
 BUILD = "sealift build . --key bench.key -o bench.tar.gz --no-rehearsal"
+DOWNLOADS = 8  # with uv's default of 50, a package mirror can stall for seconds, and the race is then a lottery
 
 
 def _describe(more=""):
@@ -21,7 +22,9 @@ def _describe(more=""):
 def locking(rounds, _):
     """From empty caches, so the times follow the package mirror's speed."""
     _describe()
-    peers.describe_package("uv", "its makers' wheel, which sealift also calls", "its default concurrency")
+    peers.describe_package(
+        "uv", "its makers' wheel, which sealift also calls", f"{DOWNLOADS} downloads at once, on both sides"
+    )
     target = "-q --python-version 3.11 --python-platform x86_64-manylinux_2_28"
     lock = f"uv pip compile {target} --generate-hashes requirements.in -o requirements.txt"
     # uv cannot download without unpacking.
@@ -42,7 +45,8 @@ def pip_compile(rounds, _):
 
 
 def _from_empty_caches(rivals, rounds):
-    empty = "export XDG_CACHE_HOME=$PWD/cache; unset SEALIFT_CACHE UV_CACHE_DIR PIP_CACHE_DIR"
+    empty = f"export XDG_CACHE_HOME=$PWD/cache UV_CONCURRENT_DOWNLOADS={DOWNLOADS}"
+    empty += "; unset SEALIFT_CACHE UV_CACHE_DIR PIP_CACHE_DIR"
     lines = {name: f"{empty}; {line}" for name, line in rivals.items()}
     return race("From empty caches", lines, rounds, lambda _: removing("cache wheels *.lock *.toml requirements.txt"))
 

@@ -5,10 +5,13 @@ import struct
 
 import pytest
 
+from sealift_agent import config
 from sealift_agent.model import tuning
+from sealift_agent.model.engine import Engine
 from sealift_agent.model.prompts import chat_message
 from sealift_agent.model.replies import Reply
 from sealift_agent.model.slots import SlotPool
+from support import write
 
 
 class Calls:
@@ -84,7 +87,26 @@ def test_weights_stay_as_they_are_only_for_the_tiled_vnni_kernel(tmp_path, flags
     (cpu_info := tmp_path / "cpuinfo").write_text(f"flags\t\t: {flags}\n")
     for name in kernels.split():
         (tmp_path / f"libggml-cpu-{name}.so").touch()
-    assert tuning.is_faster_without_repacking(model, tmp_path / "llama-server", cpu_info) == expected
+    assert tuning.reads_faster_without_repacking(model, tmp_path / "llama-server", cpu_info) == expected
+
+
+@pytest.mark.parametrize(
+    ("keys", "file", "is_repacked"),
+    [
+        ("", "notes.txt", True),
+        ("", "skills/README.md", True),
+        ("", "skills/triage/SKILL.md", False),
+        ("", "tools.yaml", False),
+        ("collections: {manuals: {folder: manuals}}", "manuals/pump.md", False),
+    ],
+)
+def test_an_agent_that_only_chats_always_repacks_its_weights(tmp_path, monkeypatch, keys, file, is_repacked):
+    monkeypatch.setattr(tuning, "reads_faster_without_repacking", lambda *_: True)
+    write(tmp_path / file, "")
+    write(tmp_path / "engine/llama-server", "")
+    write(tmp_path / "config.yaml", f"model_path: model.gguf\n{keys}")
+    (tmp_path / "model.gguf").write_bytes(gguf_start("llama.block_count"))
+    assert ("--no-repack" not in Engine(config.load(tmp_path / "config.yaml"))._options()) == is_repacked
 
 
 @pytest.mark.parametrize("key", ["llama.block_count", "gemma3.attention.sliding_window", "qwen35.ssm.state_size"])

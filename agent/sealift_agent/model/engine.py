@@ -155,11 +155,12 @@ class Engine(EngineProcess):
 
     def _options(self) -> list[str]:
         config = self._config
+        reads_faster = tuning.reads_faster_without_repacking(self._model, config.engine_path)
         return [
             *("--ctx-size", str(config.model_n_ctx * config.workers), "--parallel", str(self._slot_count)),
             *("--kv-unified", "--kv-unified-per-slot", str(config.model_n_ctx)),  # so uneven prompts share a batch
             *("--slot-save-path", "."),  # without it, no slot can be erased. Nothing is ever saved.
-            *(("--no-repack",) if tuning.is_faster_without_repacking(self._model, config.engine_path) else ()),
+            *(("--no-repack",) if reads_faster and tuning.has_long_prompts(config) else ()),
             *(("--lora", str(config.model_lora_path)) if config.model_lora_path else ()),
             *("--reasoning", "off"),  # as in the quality gate. A classifier needs the first token to be the answer.
         ]
