@@ -53,7 +53,7 @@ USUAL = {
     "start": Part("The runtime's start", bundles.start, 1, rounds=9),
     "hello": Part("hello: the agent with a tiny model", bundles.hello, 3),
     "agent_start": Part("The agent's start", script("agent_start.py"), 1),
-    "weights": Part("The agent with a 3B model", bundles.weights, 15),
+    "weights": Part("The agent with a 3B model", bundles.weights, 15, rounds=5),
     "torch": Part("A PyTorch application", bundles.torch, 9),
     "many": Part("200,000 small files", bundles.many, 5),
     "conversation": Part("Conversations and cited answers", script("conversation.py"), 6),

@@ -62,6 +62,7 @@ def build(context: BuildContext, destination: Path, trust_roots: Sequence[Envelo
         passwords=release.passwords,
         chain=trust_roots,
         cache=context.cache,
+        is_read_next=rehearsal is not None,
     )
     with (
         output.atomic_output(destination) as fd,

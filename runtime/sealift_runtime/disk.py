@@ -16,7 +16,10 @@ _PARTIAL = re.compile(r"\.(.+?)(\.[0-9]+)?\.partial")
 
 
 def start_writeback(fd: int, offset: int, length: int) -> None:
-    """Ask the kernel to write these pages now, so that the disk works while we hash the next ones."""
+    """Ask the kernel to write these pages now, so that the disk works while we hash the next ones.
+
+    Those that are on the disk already leave the page cache.
+    """
     os.posix_fadvise(fd, offset, length, os.POSIX_FADV_DONTNEED)
 
 

@@ -8,11 +8,14 @@ from sealift_runtime import disk
 from sealift_runtime.workers import run_jobs
 
 _MAX_WAITING = 12  # parts held in memory behind a slow one
+_RECENT = 64 << 20  # the bytes before a part, which have probably reached the disk by the time that it is written
 
 
 class OrderedWriter:
-    def __init__(self, fd: int, start: int) -> None:
+    def __init__(self, fd: int, start: int, *, stays_cached: bool = False) -> None:
+        """Unless the file `stays_cached`, its pages are freed for the next parts, which is faster than new memory."""
         self._fd = fd
+        self._freed_behind = 0 if stays_cached else _RECENT
         self._end = start
         self._next = 0
         self._waiting: dict[int, list[memoryview]] = {}
@@ -53,8 +56,7 @@ class OrderedWriter:
                 self._next, self._end = self._next + 1, self._end + length
             self._condition.notify_all()
         for part, offset, length in ready:
-            if os.pwritev(self._fd, part, offset) < length:
-                disk.write_at(
-                    self._fd, b"".join(part), offset
-                )  # a short write means a full disk; this raises the error
-            disk.start_writeback(self._fd, offset, length)
+            if os.pwritev(self._fd, part, offset) < length:  # the disk is full, and write_at raises that error
+                disk.write_at(self._fd, b"".join(part), offset)
+            behind = min(offset, self._freed_behind)
+            disk.start_writeback(self._fd, offset - behind, behind + length)

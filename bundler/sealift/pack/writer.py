@@ -41,6 +41,7 @@ class PackOptions:
     passwords: Sequence[bytes] = ()
     chain: Sequence[Envelope] = ()  # trust roots to carry
     cache: Cache | None = None  # keeps the segments of its own files
+    is_read_next: bool = False  # by the rehearsal
 
 
 class PackResult(NamedTuple):
@@ -76,7 +77,7 @@ class _Writer:
         _, draft_head, _ = self._head_and_trailer(
             table_length, assembly.NO_DIGEST, [assembly.PLACEHOLDER] * len(reserved)
         )
-        ordered = OrderedWriter(self._fd, len(draft_head) + sum(reserved))
+        ordered = OrderedWriter(self._fd, len(draft_head) + sum(reserved), stays_cached=self._options.is_read_next)
 
         with Progress("packing", self._plan.size) as self._progress:
             ordered.fill(len(self._plan.groups), self._segment)
